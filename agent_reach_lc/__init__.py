@@ -1,0 +1,1 @@
+"""Tools declared once, for LangChain and CrewAI."""

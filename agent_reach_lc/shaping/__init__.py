@@ -1,0 +1,1 @@
+"""Turns a result into what the model reads."""
