@@ -1,0 +1,124 @@
+"""Carries out a plan: copies the part of a result that is shown, and records what is not."""
+
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from agent_reach_lc.shaping.outline import Each, Place, entry_keys
+from agent_reach_lc.shaping.planning import FIRST_CHARACTERS, Plan
+
+LEFT_OUT = "…"
+
+Steps = tuple[str | int, ...]
+
+_MAX_NAMES = 200
+# Shortening a string by less than this saves nothing, once its mark is added.
+_MARK_LENGTH = 20
+_MAX_UNBROKEN = 400
+
+
+@dataclass(slots=True)
+class RowGap:
+    """The longest list or map at a place that is shown in part."""
+
+    steps: Steps
+    shown: list[int]
+    total: int
+
+
+@dataclass(slots=True)
+class TextGap:
+    """The first string at a place that is shortened."""
+
+    steps: Steps
+    shown: int
+
+
+@dataclass(slots=True)
+class FieldGap:
+    steps: Steps
+    """The first object at a place that lacks fields."""
+    first_missing: str
+    keys: dict[str, None] = field(default_factory=dict)
+
+
+class Excerpt:
+    def __init__(self, root: Place, plan: Plan) -> None:
+        self.plan = plan
+        self.rows: dict[Place, RowGap] = {}
+        self.texts: dict[Place, TextGap] = {}
+        self.fields: dict[Place, FieldGap] = {}
+        self._shown_fields: dict[Place, list[tuple[str, Place]]] = {}
+        self.value = self._copy(root.values[0], root, ())
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.rows or self.texts or self.fields)
+
+    def _copy(self, value: Any, place: Place, steps: Steps) -> Any:
+        if isinstance(value, str):
+            return self._copy_text(value, place, steps)
+        if not isinstance(value, (dict, list)) or not value:
+            return value
+        if isinstance(value, list):
+            return self._copy_list(value, place, steps)
+        return self._copy_object(value, place, steps) or LEFT_OUT
+
+    def _copy_text(self, text: str, place: Place, steps: Steps) -> str:
+        limit = self.plan.characters.get(place, FIRST_CHARACTERS if place.parent else 0)
+        if len(text) <= limit + _MARK_LENGTH:
+            return text
+        # Part of a link or a cursor is no use.
+        if limit >= FIRST_CHARACTERS and len(text) <= _MAX_UNBROKEN and text.isascii() and " " not in text:
+            return text
+        self.texts.setdefault(place, TextGap(steps, limit))
+        return f"{text[:limit]}{LEFT_OUT}[+{len(text) - limit} chars]"
+
+    def _copy_list(self, items: list[Any], place: Place, steps: Steps) -> Any:
+        each = place.children.get(Each.ITEM)
+        shown = self._positions(each, len(items))
+        if len(shown) < len(items):
+            self._note_rows(place, RowGap(steps, shown, len(items)))
+        if each is None or not shown:
+            return LEFT_OUT
+        kept = [self._copy(items[index], each, (*steps, index)) for index in shown]
+        # A mark among objects would stop them from being a table.
+        if len(shown) < len(items) and (place.is_repeated or not isinstance(kept[0], dict)):
+            kept.append(f"{LEFT_OUT}[+{len(items) - len(shown)} items]")
+        return kept
+
+    def _copy_object(self, found: dict[str, Any], place: Place, steps: Steps) -> dict[str, Any]:
+        if place not in self._shown_fields:
+            self._shown_fields[place] = [
+                (key, child)
+                for key, child in place.children.items()
+                if isinstance(key, str) and child in self.plan.rows
+            ]
+        kept = {
+            key: self._copy(found[key], child, (*steps, key))
+            for key, child in self._shown_fields[place]
+            if key in found
+        }
+        each = place.children.get(Each.ENTRY)
+        if each:
+            reach = max(self.plan.rows.get(each, 0), max(each.favoured, default=0) + 1)
+            keys = entry_keys(found, place.children, reach)
+            for index in self._positions(each, len(keys)):
+                kept[keys[index]] = self._copy(found[keys[index]], each, (*steps, keys[index]))
+            if len(kept) < len(found):
+                self._note_rows(place, RowGap(steps, list(range(len(kept))), len(found)))
+        elif len(kept) < len(found):
+            if place not in self.fields:
+                self.fields[place] = FieldGap(steps, next(key for key in found if key not in kept))
+            self.fields[place].keys |= dict.fromkeys(islice(found, _MAX_NAMES))
+        return kept
+
+    def _positions(self, each: Place | None, total: int) -> list[int]:
+        wanted = min(self.plan.rows.get(each, 0), total) if each else 0
+        if not each or not each.favoured:
+            return list(range(wanted))
+        return sorted(islice(dict.fromkeys(chain(each.favoured, range(wanted))), wanted))
+
+    def _note_rows(self, place: Place, gap: RowGap) -> None:
+        if place not in self.rows or gap.total > self.rows[place].total:
+            self.rows[place] = gap
