@@ -1,7 +1,7 @@
 """Carries out a plan: copies the part of a result that is shown, and records what is not."""
 
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from agent_reach_lc.shaping.outline import Each, Place, entry_keys
@@ -11,10 +11,12 @@ LEFT_OUT = "…"
 
 Steps = tuple[str | int, ...]
 
-_MAX_NAMES = 200
+_MAX_NAMES = 2000
 # Shortening a string by less than this saves nothing, once its mark is added.
 _MARK_LENGTH = 20
+_ALWAYS_WHOLE = 2 * _MARK_LENGTH
 _MAX_UNBROKEN = 400
+_NESTED = (dict, list)
 
 
 @dataclass(slots=True)
@@ -24,6 +26,7 @@ class RowGap:
     steps: Steps
     shown: list[int]
     total: int
+    is_map: bool = False
 
 
 @dataclass(slots=True)
@@ -58,7 +61,7 @@ class Excerpt:
     def _copy(self, value: Any, place: Place, steps: Steps) -> Any:
         if isinstance(value, str):
             return self._copy_text(value, place, steps)
-        if not isinstance(value, (dict, list)) or not value:
+        if not isinstance(value, _NESTED) or not value:
             return value
         if isinstance(value, list):
             return self._copy_list(value, place, steps)
@@ -94,11 +97,15 @@ class Excerpt:
                 for key, child in place.children.items()
                 if isinstance(key, str) and child in self.plan.rows
             ]
-        kept = {
-            key: self._copy(found[key], child, (*steps, key))
-            for key, child in self._shown_fields[place]
-            if key in found
-        }
+        kept = {}
+        for key, child in self._shown_fields[place]:
+            if key in found:
+                value = found[key]
+                # Most values are short scalars, and a call for each would be most of the work.
+                is_short = (
+                    len(value) <= _ALWAYS_WHOLE if isinstance(value, str) else not isinstance(value, _NESTED)
+                )
+                kept[key] = value if is_short else self._copy(value, child, (*steps, key))
         each = place.children.get(Each.ENTRY)
         if each:
             reach = max(self.plan.rows.get(each, 0), max(each.favoured, default=0) + 1)
@@ -106,11 +113,13 @@ class Excerpt:
             for index in self._positions(each, len(keys)):
                 kept[keys[index]] = self._copy(found[keys[index]], each, (*steps, keys[index]))
             if len(kept) < len(found):
-                self._note_rows(place, RowGap(steps, list(range(len(kept))), len(found)))
+                self._note_rows(place, RowGap(steps, _positions_of(kept, found), len(found), is_map=True))
         elif len(kept) < len(found):
             if place not in self.fields:
                 self.fields[place] = FieldGap(steps, next(key for key in found if key not in kept))
-            self.fields[place].keys |= dict.fromkeys(islice(found, _MAX_NAMES))
+            known = self.fields[place].keys
+            if not found.keys() <= known.keys():
+                known |= dict.fromkeys(islice(found, _MAX_NAMES))
         return kept
 
     def _positions(self, each: Place | None, total: int) -> list[int]:
@@ -122,3 +131,9 @@ class Excerpt:
     def _note_rows(self, place: Place, gap: RowGap) -> None:
         if place not in self.rows or gap.total > self.rows[place].total:
             self.rows[place] = gap
+
+
+def _positions_of(kept: dict[str, Any], found: dict[str, Any]) -> list[int]:
+    """The positions of the leading keys that are kept, and -1 for each kept key beyond them."""
+    leading = sum(1 for _ in takewhile(kept.__contains__, found))
+    return [*range(leading), *[-1] * (len(kept) - leading)]

@@ -49,6 +49,8 @@ class Intent:
         pairs = _CJK_PAIR.findall(text)
         self._key_stems = {_stem(word) for word in words if word not in STOP_WORDS} | set(map(_stem, implied))
         self._pairs = set(pairs)
+        parts = sorted(re.escape(stem) for stem in self._key_stems | self._pairs if len(stem) > 1)
+        self._any_stem = re.compile("|".join(parts), re.IGNORECASE) if parts else None
         terms = [term for term in _TERM.findall(text.lower()) if term not in STOP_WORDS and len(term) > 1]
         stems = [_stem(term) if term.isalpha() else term for term in terms]
         self._terms = list(dict.fromkeys(stems))[:_MAX_TERMS] + list(dict.fromkeys(pairs))[:_MAX_TERMS]
@@ -68,8 +70,7 @@ class Intent:
 
     def may_match(self, keys: list[str]) -> list[str]:
         """A quick first pass over many keys."""
-        stems = [stem for stem in self._key_stems | self._pairs if len(stem) > 1]
-        return list(filter(re.compile("|".join(map(re.escape, stems)), re.I).search, keys)) if stems else []
+        return list(filter(self._any_stem.search, keys)) if self._any_stem else []
 
     def names_any(self, values: list[str]) -> bool:
         """Whether the request mentions one of these short values, as "failed" does "failure"."""

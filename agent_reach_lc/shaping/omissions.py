@@ -7,7 +7,7 @@ from typing import Any
 from agent_reach_lc.jsontext import shorten
 from agent_reach_lc.shaping import paths
 from agent_reach_lc.shaping.excerpt import Excerpt, RowGap, Steps
-from agent_reach_lc.shaping.outline import MAX_KEY_LENGTH, Each, Place
+from agent_reach_lc.shaping.outline import MAX_KEY_LENGTH, Place
 
 _MAX_LISTED_INDEXES = 6
 _MAX_NAME = 40
@@ -55,14 +55,14 @@ def example(excerpt: Excerpt, max_length: int) -> dict[str, Any]:
 
 def _examples(excerpt: Excerpt) -> Iterator[tuple[float, dict[str, Any]]]:
     for place, rows in excerpt.rows.items():
-        path = _path(rows.steps)
+        path, start = _path(rows.steps), _leading(rows)
         if place.is_repeated:
             yield place.weight / 4, {"query": path}
-        elif Each.ITEM in place.children:
-            start = _leading(rows)
-            yield place.weight * 2, {"query": paths.extend(path, f"[{start}:{start + max(start, 10)}]")}
+        elif rows.is_map:
+            yield place.weight * 2, {"query": path, "offset": start}
         else:
-            yield place.weight * 2, {"query": f"keys({path})"}
+            end = min(start + max(start, 10), rows.total)
+            yield place.weight * 2, {"query": paths.extend(path, f"[{start}:{end}]")}
     for place, text in excerpt.texts.items():
         yield place.scalar_weight, {"query": _path(text.steps), "offset": text.shown}
     for place, fields in excerpt.fields.items():
@@ -84,6 +84,8 @@ def _leading(gap: RowGap) -> int:
 
 def _rows_note(gap: RowGap, place: Place) -> str:
     total = f"up to {gap.total}" if place.is_repeated else gap.total
+    if gap.is_map:
+        return f"{len(gap.shown)} of {total} keys shown"
     note = f"{len(gap.shown)} of {total} shown"
     leading = _leading(gap)
     picked = gap.shown[leading:]
@@ -96,8 +98,9 @@ def _rows_note(gap: RowGap, place: Place) -> str:
 def _fields_note(excerpt: Excerpt, place: Place, room: int) -> str:
     missing = _missing_keys(excerpt, place)
     names: list[str] = []
+    name_length = _MAX_NAME if room > 0 else _MAX_NAME // 3
     for key in missing:
-        name = shorten(key, _MAX_NAME)
+        name = shorten(key, name_length)
         room -= len(name) + 2
         if names and room < 0:
             break

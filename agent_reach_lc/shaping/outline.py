@@ -5,7 +5,6 @@ Places are made on demand, so the work follows what is shown and not the size of
 
 from collections import Counter
 from enum import Enum
-from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -19,7 +18,9 @@ _SAMPLE = 100
 _MAX_FIELDS = 120
 _MAX_NAMED_IN_MAP = 20
 _MAX_SCANNED = 50_000
+_MAX_RANKED = 1000
 _MIN_ROWS_TO_FAVOUR = 12
+_LONG_LIST = 20
 
 
 class Each(Enum):
@@ -45,6 +46,8 @@ class Place:
         self.scalars = [value for value in values if not isinstance(value, (dict, list))]
         self.is_aside = False
         """This is a part of something that has a name or an id of its own."""
+        self.is_series = False
+        """This is one of several lists that are read side by side."""
         self.weight = 1.0
         """The factor for everything below this place."""
         self.scalar_weight = 1.0
@@ -53,6 +56,8 @@ class Place:
         """For an `Each` place, how many values each of the parent's containers has."""
         self.favoured: list[int] = []
         """For an `Each` place, the positions to show before any other."""
+        # Not `cached_property`: on Python 3.11 it holds one lock for all instances and threads.
+        self._children: dict[str | Each, Place] | None = None
 
     @property
     def is_leaf(self) -> bool:
@@ -61,7 +66,15 @@ class Place:
             return True
         return any(value is not None for value in self.scalars)
 
-    @cached_property
+    @property
+    def may_hold_request(self) -> bool:
+        """A quick guess at whether the request names something directly below."""
+        first = self.containers[0]
+        if not self.intent or isinstance(first, list):
+            return bool(self.intent)
+        return bool(self.intent.may_match(list(islice(first, _MAX_RANKED))))
+
+    @property
     def path(self) -> str:
         if self.parent is None:
             return paths.ROOT
@@ -69,10 +82,13 @@ class Place:
             return paths.extend(self.parent.path, self.step.value)
         return paths.child(self.parent.path, self.step)
 
-    @cached_property
+    @property
     def children(self) -> dict[str | Each, "Place"]:
-        if self.depth >= MAX_DEPTH:
-            return {}
+        if self._children is None:
+            self._children = self._find_children() if self.depth < MAX_DEPTH else {}
+        return self._children
+
+    def _find_children(self) -> dict[str | Each, "Place"]:
         objects = [value for value in self.containers if isinstance(value, dict)]
         lists = [value for value in self.containers if isinstance(value, list)]
         children: dict[str | Each, Place] = {}
@@ -80,27 +96,42 @@ class Place:
             keys = Counter(islice(chain.from_iterable(objects), _MAX_SCANNED))
             if _is_map(objects, keys):
                 children |= self._fields(objects, self._keys_worth_naming(list(keys)))
-                children[Each.ENTRY] = self._each(
-                    Each.ENTRY,
-                    [[found[key] for key in entry_keys(found, children, _MAX_SCANNED)] for found in objects],
-                )
+                entries = [
+                    [found[key] for key in entry_keys(found, children, _MAX_SCANNED)] for found in objects
+                ]
+                is_rest = any(self.intent.match_key(key) == 1 for key in children if isinstance(key, str))
+                children[Each.ENTRY] = self._each(Each.ENTRY, entries, is_rest=is_rest)
             else:
-                usual = {key for key, _ in keys.most_common(_MAX_FIELDS) if len(key) <= MAX_KEY_LENGTH}
-                children |= self._fields(objects, [key for key in keys if key in usual])
+                children |= self._fields(objects, self._best_keys(objects, keys))
         if lists:
             children[Each.ITEM] = self._each(Each.ITEM, lists)
         return children
 
+    def _best_keys(self, objects: list[dict[str, Any]], keys: Counter[str]) -> list[str]:
+        """The keys of records, or the most promising of them if there are very many."""
+
+        def promise(key: str) -> float:
+            is_filled = any(found.get(key) for found in objects[:5])
+            worth = ranking.name_weight(key) + ranking.ASKED_FOR * self.intent.match_key(key)
+            return worth * keys[key] * (1 if is_filled else 0.3)
+
+        usable = [key for key in keys if len(key) <= MAX_KEY_LENGTH]
+        if len(usable) <= _MAX_FIELDS:
+            return usable
+        usual = [key for key in usable if keys[key] >= min(len(objects), _SAMPLE) / 10][:_MAX_RANKED]
+        best = set(sorted(usual, key=promise, reverse=True)[: _MAX_FIELDS // 2])
+        return [key for key in usable if key in best]
+
     def _keys_worth_naming(self, keys: list[str]) -> list[str]:
-        """The keys of a map that get a place of their own."""
-        asked = sorted(self.intent.may_match(keys)[:2000], key=self.intent.match_key, reverse=True)
-        named = [key for key in asked[:_MAX_NAMED_IN_MAP] if self.intent.match_key(key)]
-        if len(asked) > len(keys) // 2:
-            named = [key for key in named if self.intent.match_key(key) == 1]
-        labels = [key for key in keys[:1000] if key.isalpha() and ranking.is_label(key)]
-        return [
-            key for key in dict.fromkeys(labels[:_MAX_NAMED_IN_MAP] + named) if len(key) <= MAX_KEY_LENGTH
-        ]
+        """The keys of a map that get a place of their own, since it may be one very wide record."""
+        asked = self.intent.may_match(keys)
+        least = 1 if len(asked) > len(keys) // 2 else 0.5
+        asked = [key for key in asked[:_MAX_RANKED] if self.intent.match_key(key) >= least]
+        asked.sort(key=self.intent.match_key, reverse=True)
+        telling = [key for key in keys[:_MAX_RANKED] if ranking.name_weight(key) >= ranking.FACT]
+        telling.sort(key=ranking.name_weight, reverse=True)
+        named = dict.fromkeys(telling[:_MAX_NAMED_IN_MAP] + asked[:_MAX_NAMED_IN_MAP])
+        return [key for key in named if len(key) <= MAX_KEY_LENGTH]
 
     def _fields(self, objects: list[dict[str, Any]], keys: list[str]) -> dict[str | Each, "Place"]:
         fields = [
@@ -134,11 +165,14 @@ class Place:
                 own *= 0.4
             seen.append(field.scalars)
             field.scalar_weight = weight * own
+        if not self.is_repeated:
+            _link_series(fields)
         return {field.step: field for field in fields}
 
-    def _each(self, step: Each, groups: list[list[Any]]) -> "Place":
+    def _each(self, step: Each, groups: list[list[Any]], *, is_rest: bool = False) -> "Place":
+        """`is_rest` says that the request names other keys of this map, so these matter less."""
         favoured = []
-        if not self.is_repeated and len(groups[0]) >= _MIN_ROWS_TO_FAVOUR:
+        if not self.is_repeated and not is_rest and len(groups[0]) >= _MIN_ROWS_TO_FAVOUR:
             favoured = self.intent.favoured_rows(groups[0][:_MAX_SCANNED])
         from_each = max(3, _SAMPLE // len(groups))
         sample = [groups[0][index] for index in favoured[:10] if index >= from_each]
@@ -146,11 +180,11 @@ class Place:
         each = Place(sample, self.intent, self, step)
         each.lengths = list(map(len, groups))
         each.favoured = favoured
-        each.weight = self.weight * (0.9 if self.is_repeated else 1)
-        if step is Each.ENTRY and self.intent.may_match(list(islice(self.containers[0], 1000))):
-            each.weight *= 0.5
-        if each.is_leaf:
-            is_bulk = self.depth > 0 and sum(each.lengths) > 20 * len(groups)
+        each.weight = self.weight * (0.5 if is_rest else 0.9 if self.is_repeated else 1)
+        if self.is_series:
+            each.scalar_weight = each.weight
+        elif each.is_leaf:
+            is_bulk = self.depth > 0 and sum(each.lengths) > _LONG_LIST * len(groups)
             own = ranking.scalar_weight(self.key, each.scalars, self.intent)
             each.scalar_weight = each.weight * own * (0.5 if is_bulk else 1.3)
         return each
@@ -163,6 +197,19 @@ def entry_keys(found: dict[str, Any], named: dict[str | Each, Place], limit: int
     ]
 
 
+def _link_series(fields: list[Place]) -> None:
+    """Long lists of scalars with one length are the columns of a table, and the first is its axis."""
+    by_length: dict[int, list[Place]] = {}
+    for field in fields:
+        value = field.values[0]
+        if isinstance(value, list) and len(value) > _LONG_LIST and not isinstance(value[0], (dict, list)):
+            by_length.setdefault(len(value), []).append(field)
+    for columns in by_length.values():
+        columns[0].weight = max(column.weight for column in columns)
+        for column in columns:
+            column.is_series = len(columns) > 1
+
+
 def _vary(values: list[Any]) -> bool:
     return len(set(values[:20])) > 2
 
@@ -170,7 +217,7 @@ def _vary(values: list[Any]) -> bool:
 def _is_map(objects: list[dict[str, Any]], keys: Counter[str]) -> bool:
     if len(keys) > _MAX_FIELDS:
         # Records of many kinds have many keys between them too, but they share some.
-        return max(map(len, objects)) > _MAX_FIELDS or max(keys.values()) < len(objects) / 2
+        return len(objects) == 1 or max(keys.values()) <= len(objects) / 2
     values = list(objects[0].values())
     if len(values) < _MIN_ROWS_TO_FAVOUR:
         return False

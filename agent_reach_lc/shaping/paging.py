@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from agent_reach_lc.jsontext import dumps
-from agent_reach_lc.shaping import paths
+from agent_reach_lc.shaping import paths, ranking
 from agent_reach_lc.shaping.budget import READ_TOOL, last_resort
 from agent_reach_lc.shaping.excerpt import LEFT_OUT, Excerpt
 from agent_reach_lc.shaping.filling import Draft, fill
@@ -20,7 +20,10 @@ from agent_reach_lc.shaping.tables import compact
 from agent_reach_lc.shaping.tokens import TokenCounter, typical_cost
 
 _OVERHEAD = 50
+_MAX_CHARACTERS_PER_TOKEN = 12
 _MAX_KEY_IN_QUERY = 60
+_WIDE_ROW = 6
+_ROOM_FOR_TIP = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class Pager:
             if isinstance(value, str):
                 draft = self._text_page(value, offset, is_brief)
             elif isinstance(value, (dict, list)):
-                draft = self._whole_items(value, offset, is_brief) or self._preview(value, offset, is_brief)
+                draft = self._item_page(value, offset, is_brief)
             else:
                 draft = self._long_number(is_brief)
             if draft:
@@ -56,11 +59,9 @@ class Pager:
         query = f"{self.query} | {path}" if is_call else paths.within(self.query, path)
         if is_brief and self.query != paths.ROOT:
             return {"append_to_query": query[len(self.query) :], "offset": 0}
-        return (
-            {"query": query, "offset": 0}
-            if is_brief
-            else {"call": READ_TOOL, "handle": self.handle, "query": query}
-        )
+        if is_brief:
+            return {"query": query, "offset": 0}
+        return {"call": READ_TOOL, "handle": self.handle, "query": query}
 
     def _write(self, data: Any, **notes: Any) -> str:
         return dumps({**self.header, "data": data, **{key: note for key, note in notes.items() if note}})
@@ -86,53 +87,75 @@ class Pager:
 
         def write(allowance: float) -> Draft:
             end = min(offset + max(1, int(allowance * per_token)), len(text))
-            return Draft(
-                self._write(text[offset:end], **self._position(text, offset, end, is_brief)), end == len(text)
-            )
+            position = self._position(text, offset, end, is_brief)
+            return Draft(self._write(text[offset:end], **position), end == len(text))
 
         return self.fill(write)
 
-    def _whole_items(self, value: Any, offset: int, is_brief: bool) -> Draft | None:
-        """None if not even one item fits."""
-        ahead = self.max_tokens * 2
-        is_object = isinstance(value, dict)
-        items = (
-            list(islice(value.items(), offset, offset + ahead))
-            if is_object
-            else value[offset : offset + ahead]
+    def _item_page(self, value: Any, offset: int, is_brief: bool) -> Draft | None:
+        end = offset + 2 * self.max_tokens
+        if isinstance(value, dict):
+            items = [list(entry) for entry in islice(value.items(), offset, end)]
+        else:
+            items = value[offset:end]
+        run = Run(items, self.max_tokens)
+        # A few small items before a huge one, such as a total before its list, are not worth a page.
+        small = run.length_within(self.max_tokens / 4)
+        is_before_huge = 0 < small < len(items) and run.is_huge(small) and not run.is_huge(0)
+        return (
+            (self._preview(value, offset, items[: small + 1], is_brief) if is_before_huge else None)
+            or self._whole_items(value, offset, run, is_brief)
+            or self._preview(value, offset, items[:1], is_brief)
         )
-        run = Run([list(item) for item in items] if is_object else items, self.max_tokens)
+
+    def _whole_items(self, value: Any, offset: int, run: "Run", is_brief: bool) -> Draft | None:
         if not run.length_within(0):
             return None
+        tip = self._tip(run.items[0])
 
         def write(allowance: float) -> Draft:
-            end = offset + run.length_within(allowance)
-            shown = compact(dict(items[: end - offset]) if is_object else items[: end - offset])
-            return Draft(
-                self._write(shown, **self._position(value, offset, end, is_brief)), end == len(value)
-            )
+            items = run.items[: run.length_within(allowance)]
+            end = offset + len(items)
+            notes = self._position(value, offset, end, is_brief)
+            shown = compact(dict(items) if isinstance(value, dict) else items)
+            return Draft(self._write(shown, **notes, tip=notes["next"] and tip), end == len(value))
 
         return self.fill(write)
 
-    def _preview(self, value: Any, offset: int, is_brief: bool) -> Draft | None:
-        key = next(islice(value, offset, None)) if isinstance(value, dict) else None
-        item = value[offset if key is None else key]
-        notes = self._position(value, offset, offset + 1, is_brief)
-        notes["showing"] += ", in part"
+    def _tip(self, item: Any) -> str | None:
+        """How to get more rows on a page, when each has many fields."""
+        if not isinstance(item, dict) or len(item) < _WIDE_ROW or self.max_tokens < _ROOM_FOR_TIP:
+            return None
+        keys = [key for key in islice(item, 100) if len(key) <= _MAX_KEY_IN_QUERY]
+        names = map(paths.quoted, sorted(keys, key=ranking.name_weight, reverse=True)[:2])
+        query = paths.within(self.query, "[*].{" + ", ".join(f"{name}: {name}" for name in names) + "}")
+        return f"For more rows on a page, select fields: {query}" if keys and len(query) < 200 else None
+
+    def _preview(self, value: Any, offset: int, items: list[Any], is_brief: bool) -> Draft | None:
+        """A page of `items` in which the last is cut."""
+        *whole, last = items
+        index = offset + len(whole)
+        key, item = last if isinstance(value, dict) else (None, last)
         if key is None:
-            path = f"[{offset}]"
+            path = f"[{index}]"
         elif len(dumps(key).encode()) <= min(_MAX_KEY_IN_QUERY, self.max_tokens // 5):
             path = paths.quoted(key)
         else:
-            path, key = f"[keys(@)[{offset}], values(@)[{offset}]]", key[:10] + LEFT_OUT
+            path, key = f"[keys(@)[{index}], values(@)[{index}]]", key[:10] + LEFT_OUT
+        position = self._position(value, offset, index + 1, is_brief)
+        showing = position["showing"] + (", the last in part" if whole else ", in part")
         opening = self._opening(path, is_brief)
         # The query names the fields that the caller wants.
         planner = Planner(item, self.query)
 
         def write(allowance: float) -> Draft:
             shown = Excerpt(planner.root, planner.plan(allowance)).value if allowance else LEFT_OUT
-            data = compact([shown] if key is None else {key: shown})
-            return Draft(self._write(data, showing=notes["showing"], open=opening, next=notes["next"]), False)
+            data = (
+                [*map(compact, whole), compact(shown)]
+                if key is None
+                else compact({**dict(whole), key: shown})
+            )
+            return Draft(self._write(data, showing=showing, open=opening, next=position["next"]), False)
 
         return self.fill(write)
 
@@ -141,16 +164,18 @@ class Run:
     """Measures items from the start of a list, only as far as a page could reach."""
 
     def __init__(self, items: list[Any], max_tokens: int) -> None:
-        self._items = items
-        self._longest = max_tokens * 16
+        self.items = items
+        self._longest = max_tokens * _MAX_CHARACTERS_PER_TOKEN
         self._totals: list[float] = []
+
+    def is_huge(self, index: int) -> bool:
+        return rough_length(self.items[index], self._longest) > self._longest
 
     def length_within(self, allowance: float) -> int:
         """At least one, unless the first item is plainly too big for a page."""
         totals = self._totals
-        while len(totals) < len(self._items) and (not totals or totals[-1] <= allowance):
-            item = self._items[len(totals)]
-            if rough_length(item, self._longest) > self._longest:
+        while len(totals) < len(self.items) and (not totals or totals[-1] <= allowance):
+            if self.is_huge(len(totals)):
                 break
-            totals.append((totals[-1] if totals else 0) + typical_cost(dumps(item)) + 0.5)
+            totals.append((totals[-1] if totals else 0) + typical_cost(dumps(self.items[len(totals)])) + 0.5)
         return max(bisect_right(totals, allowance), min(len(totals), 1))

@@ -21,11 +21,14 @@ from agent_reach_lc.shaping.tokens import typical_cost
 FIRST_CHARACTERS = 120
 
 _GROWTH = 1.4
-_GLIMPSE = 4
-_MAX_MISSES = 40
-_SPARE_PLACES = 1000
+_MAX_TUPLE = 4
+_MAX_ROW_TUPLE = 24
+_MAX_MISSES = 25
+_NOT_WORTH_SPENDING = 0.005
+_SPARE_PLACES = 400
 _COST_SAMPLES = 6
 _MARK_COST = 7
+_TABLE_COST = 8
 
 
 @dataclass(slots=True)
@@ -65,7 +68,12 @@ class Planner:
 
 def _measure(place: Place) -> _Costs:
     scalars = place.scalars
-    sample = scalars[:: len(scalars) // _COST_SAMPLES + 1]
+    key = 1.5 + len(place.step) / 5 if isinstance(place.step, str) else _TABLE_COST if place.containers else 2
+    if place.step is not Each.ENTRY and len(scalars) < 2 and not (scalars and isinstance(scalars[0], str)):
+        return _Costs(key, 1 + len(str(scalars[0])) // 3 if scalars and scalars[0] else 1.5, 0, [], False)
+    # The cells of a tuple differ in kind, so a sample of them must not keep to one column.
+    is_cell = place.step is Each.ITEM and place.parent and place.parent.step is Each.ITEM
+    sample = scalars[: 2 * _MAX_ROW_TUPLE] if is_cell else scalars[:: len(scalars) // _COST_SAMPLES + 1]
     text = dumps([value[:FIRST_CHARACTERS] if isinstance(value, str) else value for value in sample])
     total = typical_cost(text[1:-1]) + 0.5
     lengths = [len(value) for value in scalars if isinstance(value, str)]
@@ -80,7 +88,6 @@ def _measure(place: Place) -> _Costs:
         keys = entry_keys(found, {}, _COST_SAMPLES)
         value += typical_cost(dumps(keys)) / max(len(keys), 1)
     is_column = isinstance(place.step, str) and len(scalars) == len(place.values) > 2
-    key = 2 + len(place.step) / 4 if isinstance(place.step, str) else 3
     return _Costs(key, value, per_character, lengths, is_column and all_same(scalars))
 
 
@@ -94,7 +101,7 @@ class _Spending:
         self._queue: list[tuple[float, int, Callable[[Place], None], Place]] = []
         self._order = count()
         self._misses = 0
-        self._places_left = _SPARE_PLACES + tokens
+        self._places_left = _SPARE_PLACES + tokens / 4
         self._share: dict[Place, float] = {}
         """How many values a place shows for each value of its parent."""
         self._unit: dict[Place, float] = defaultdict(float)
@@ -103,7 +110,9 @@ class _Spending:
         self._offer(planner.root)
 
     def run(self) -> Plan:
-        while self._queue and self._misses < _MAX_MISSES and self._left > 1:
+        while (
+            self._queue and self._misses < _MAX_MISSES and self._left > self._allowance * _NOT_WORTH_SPENDING
+        ):
             _, _, action, place = heapq.heappop(self._queue)
             action(place)
         return self._plan
@@ -115,8 +124,8 @@ class _Spending:
         if place.is_leaf:
             self._push(place.scalar_weight, self._show, place)
         if place.containers:
-            # Early enough that what the request names below it is not late.
-            self._push(place.weight * (ranking.ASKED_FOR if place.intent else 1.3), self._open, place)
+            # A place is opened before the best of its fields could be due.
+            self._push(place.weight * (ranking.ASKED_FOR if place.may_hold_request else 1), self._open, place)
 
     def _open(self, place: Place) -> None:
         if self._places_left <= 0:
@@ -217,12 +226,20 @@ class _Spending:
 
 
 def _first_rows(place: Place) -> int:
-    # Half of a pair of coordinates is worse than none.
-    is_tuple = place.lengths and not place.containers and max(place.lengths) <= _GLIMPSE
-    return _GLIMPSE if is_tuple and all(not isinstance(value, str) for value in place.scalars) else 1
+    """Part of a tuple, such as a pair of coordinates or a row of a query, is worse than none."""
+    if place.step is not Each.ITEM or place.containers or not place.parent:
+        return 1
+    longest = max(place.lengths)
+    if place.parent.step is Each.ITEM and min(place.lengths) == longest <= _MAX_ROW_TUPLE:
+        return longest
+    return longest if longest <= _MAX_TUPLE and not any(isinstance(v, str) for v in place.scalars) else 1
 
 
 def _share(place: Place, rows: int) -> float:
     assert place.parent
-    shown = sum(min(length, rows) for length in place.lengths) if place.lengths else len(place.values)
+    shown = (
+        sum([length if length < rows else rows for length in place.lengths])
+        if place.lengths
+        else len(place.values)
+    )
     return shown / len(place.parent.values)

@@ -18,12 +18,14 @@ MAX_QUERY_LENGTH = 2000
 _FREE_STEPS = 100_000
 _FREE_LENGTH = 200_000
 _STEPS_PER_CHARACTER = 3
+_MAX_STEPS = 3_000_000
 _MAX_GROWTH = 4
 _MAX_KEYS = 40
+_WORTH_REMEMBERING = 2000
 
 _BUILDERS = {"multi_select_list", "multi_select_dict"}
 _SWEEPS = {"projection", "value_projection", "filter_projection", "flatten", "function_expression"}
-_ENVELOPE_KEYS = {"data", "rows", "columns", "in_every_row", "left_out"}
+_ENVELOPE_KEYS = {"data", "rows", "columns", "shared_by_these_rows", "left_out"}
 _TOO_MUCH = "The query builds or does too much. Select fewer values, and do not repeat them."
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
 
@@ -159,10 +161,7 @@ class _BoundedRun(TreeInterpreter):
         self._steps += 1
         if kind == "field":
             return self._field(node["value"], value)
-        if (
-            self._steps > _FREE_STEPS
-            and self._steps > _FREE_STEPS + _STEPS_PER_CHARACTER * self._length_of_data()
-        ):
+        if self._steps > _FREE_STEPS and self._steps > self._step_limit():
             raise ValueError(_TOO_MUCH)
         if kind == "comparator" and node["children"][1]["type"] == "field":
             self.compared_with.add(node["children"][1]["value"])
@@ -205,18 +204,28 @@ class _BoundedRun(TreeInterpreter):
             length = sum(self._length(part) + 3 for part in parts)
             self._steps += len(result) + (length // 50 if kind in _BUILDERS else 0)
             self._check_length(length)
-            self._lengths[id(result)] = length, result
+            self._remember(result, length)
 
     def _length(self, value: Any) -> int:
         if not isinstance(value, (dict, list)):
             return len(value) if isinstance(value, str) else 0
-        if id(value) not in self._lengths:
-            self._lengths[id(value)] = rough_length(value), value
-        return self._lengths[id(value)][0]
+        if id(value) in self._lengths:
+            return self._lengths[id(value)][0]
+        length = rough_length(value)
+        self._steps += length // 100
+        self._remember(value, length)
+        return length
+
+    def _remember(self, value: Any, length: int) -> None:
+        if length > _WORTH_REMEMBERING:
+            self._lengths[id(value)] = length, value
 
     def _check_length(self, length: int) -> None:
         if length > _FREE_LENGTH and length > _FREE_LENGTH + _MAX_GROWTH * self._length_of_data():
             raise ValueError(_TOO_MUCH)
+
+    def _step_limit(self) -> int:
+        return min(_FREE_STEPS + _STEPS_PER_CHARACTER * self._length_of_data(), _MAX_STEPS)
 
     def _length_of_data(self) -> int:
         if self._data_length is None:

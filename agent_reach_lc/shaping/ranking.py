@@ -24,7 +24,12 @@ _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/=_-]{16,}")
 
 
 def is_label(key: str) -> bool:
-    return _name_weight(key_words(key)) >= LABEL
+    return name_weight(key) >= LABEL
+
+
+def name_weight(key: str) -> float:
+    """The worth of a field by its key alone."""
+    return _name_weight(key_words(key))
 
 
 def is_identifier(key: str) -> bool:

@@ -80,7 +80,7 @@ def _explain(selection: Selection, pager: Pager) -> str:
 
 
 def _search(value: Any, wanted: str, offset: int, pager: Pager) -> Reading:
-    # Each retry shows less around a match, for a budget that cannot hold even one.
+    # The second try shows less around a match, for a budget that cannot hold even one.
     for context, is_brief in ((min(_MAX_CONTEXT, pager.max_tokens // 8), False), (4, True)):
         search = Search(wanted, context)
         if isinstance(value, str):
@@ -88,11 +88,17 @@ def _search(value: Any, wanted: str, offset: int, pager: Pager) -> Reading:
         else:
             found = islice(search.matches(value, pager.query), offset, None)
         matches = list(islice(found, _MAX_MATCHES + 1))
+        shown = [_briefly(match, pager.max_tokens // 4) for match in matches] if is_brief else matches
         if draft := _match_page(
-            matches, wanted, offset, pager, is_text=isinstance(value, str), is_brief=is_brief
+            shown, wanted, offset, pager, is_text=isinstance(value, str), is_brief=is_brief
         ):
             return Reading(matches[:_MAX_MATCHES], draft.text, not draft.is_whole)
     raise ValueError("A match is too long to show. Narrow the query first, or search for fewer words.")
+
+
+def _briefly(match: dict[str, Any], path_length: int) -> dict[str, Any]:
+    brief = {key: value for key, value in match.items() if key != "in"}
+    return brief | {"path": shorten(match["path"], path_length)} if "path" in match else brief
 
 
 def _match_page(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from agent_reach_lc.jsontext import dumps
 from agent_reach_lc.shaping import paths, ranking
 from agent_reach_lc.shaping.size import rough_length
 
@@ -41,16 +40,8 @@ class Search:
 
     def matches(self, value: Any, base: str) -> Iterator[dict[str, Any]]:
         """In document order: a small row once and whole, anything else as the key or value that matched."""
-        pending: list[tuple[_Steps, Any, _Steps, Any]] = [((), value, (), None)]
         last_row: _Steps | None = None
-        while pending:
-            steps, inner, row_steps, row = pending.pop()
-            if isinstance(inner, dict):
-                if steps and isinstance(steps[-1], int):
-                    row_steps, row = steps, inner
-                pending += [((*steps, key), inner[key], row_steps, row) for key in reversed(inner)]
-            elif isinstance(inner, list):
-                pending += [((*steps, at), inner[at], row_steps, row) for at in reversed(range(len(inner)))]
+        for steps, inner, row_steps, row in self._candidates(value):
             shown = self._shown(inner, steps)
             if shown is None:
                 continue
@@ -60,6 +51,31 @@ class Search:
             elif row_steps != last_row:
                 last_row = row_steps
                 yield {"path": _path(base, row_steps), "value": row}
+
+    def _candidates(self, value: Any) -> Iterator[tuple[_Steps, Any, _Steps, Any]]:
+        """Values that may match, each with its steps and with those of the nearest row around it."""
+        find = self._pattern.search
+        yield (), value, (), None
+        open_containers: list[tuple[Iterator[tuple[Any, Any]], _Steps, _Steps, Any]]
+        open_containers = [(_entries(value), (), (), None)]
+        while open_containers:
+            entries, steps, row_steps, row = open_containers[-1]
+            for step, inner in entries:
+                key_matches = isinstance(step, str) and find(step)
+                if not isinstance(inner, (dict, list)):
+                    text = _as_text(inner)
+                    if key_matches or len(text) > _STRETCH or find(text):
+                        yield (*steps, step), inner, row_steps, row
+                    continue
+                below = (*steps, step)
+                if key_matches:
+                    yield below, inner, row_steps, row
+                if isinstance(step, int) and isinstance(inner, dict):
+                    row_steps, row = below, inner
+                open_containers.append((_entries(inner), below, row_steps, row))
+                break
+            else:
+                open_containers.pop()
 
     def _shown(self, value: Any, steps: _Steps) -> dict[str, Any] | None:
         """What to show of a value if it or its key matches."""
@@ -78,8 +94,16 @@ class Search:
         return rough_length(value, 3 * self._context) <= 3 * self._context
 
 
+def _entries(value: Any) -> Iterator[tuple[Any, Any]]:
+    return (
+        iter(value.items())
+        if isinstance(value, dict)
+        else enumerate(value if isinstance(value, list) else ())
+    )
+
+
 def _as_text(scalar: Any) -> str:
-    return dumps(scalar) if scalar is None else str(scalar)
+    return "null" if scalar is None else str(scalar)
 
 
 def _path(base: str, steps: _Steps) -> str:

@@ -2,7 +2,7 @@
 
 Like objects become a table:
 
-    {"in_every_row": {"state": "open"}, "columns": ["id", "user.login", "labels[].name"],
+    {"shared_by_these_rows": {"state": "open"}, "columns": ["id", "user.login", "labels[].name"],
      "rows": [[1, "ann", ["bug"]], [2, "bo", []]]}
 
 `rows` is an object when the like objects were the values of one. `absent_mark` names the cell that stands
@@ -20,8 +20,8 @@ from agent_reach_lc.jsontext import dumps
 
 _ABSENT: Any = object()
 
-_TABLE_KEYS = frozenset({"in_every_row", "absent_mark", "columns", "rows"})
-_TABLE_OVERHEAD = 40
+_TABLE_KEYS = frozenset({"shared_by_these_rows", "absent_mark", "columns", "rows"})
+_TABLE_OVERHEAD = 45
 _MAX_DEPTH = 40
 # Parallel lists are easy to line up only while they are short.
 _MAX_PARALLEL = 4
@@ -93,7 +93,9 @@ def _table(rows: list[Any], row_keys: list[str] | None, depth: int) -> dict[str,
 
     table: dict[str, Any] = {}
     if shared:
-        table["in_every_row"] = {column.name: _compact(column.cells[0], depth + 1) for column in shared}
+        table["shared_by_these_rows"] = {
+            column.name: _compact(column.cells[0], depth + 1) for column in shared
+        }
     mark = None
     if any(_ABSENT in column.cells for column in varying):
         mark = table["absent_mark"] = _unused_mark(varying)
@@ -178,7 +180,7 @@ def _unused_mark(columns: list[_Column]) -> str:
 
 
 def _expand_table(table: dict[str, Any]) -> Any:
-    shared = table.get("in_every_row", {})
+    shared = table.get("shared_by_these_rows", {})
     mark = table.get("absent_mark", _ABSENT)
     steps = {name: _STEP.findall(name) for name in chain(shared, table["columns"])}
 

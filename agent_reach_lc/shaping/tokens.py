@@ -9,8 +9,8 @@ from agent_reach_lc.shaping import token_costs as costs
 
 TokenCounter = Callable[[str], int]
 
-_MARGIN = 1.02
-_TYPICAL_EXCESS = 1.08
+_MARGIN = 1.03
+_TYPICAL_EXCESS = 1.11
 _SAMPLES = 32
 _SAMPLE_LENGTH = 256
 # Adler-32 sums bytes modulo 65,521, and no byte here is over 64.
@@ -21,7 +21,7 @@ _DIGITS_AS_ZERO = bytes(ord("0") if byte in b"0123456789" else ord(" ") for byte
 
 
 def estimate_tokens(text: str) -> int:
-    """A count that errs on the high side of o200k's, by about a tenth for JSON and English."""
+    """A count that errs on the high side of o200k's, by 10 to 25% for JSON and English."""
     encoded = text.encode("utf-8", "replace")
     tokens = _modelled_tokens(encoded)
     # Errors average out over a long text, so a short one needs the wider margin.
@@ -73,7 +73,7 @@ def _character_costs() -> bytes:
     table = bytearray([32] * 0x800 + [48] * 0xF800 + [64] * 0x10000)
     for first, last, cost in costs.SCRIPTS:
         table[first : last + 1] = [cost] * (last + 1 - first)
-    groups = list(costs.CYRILLIC_LETTERS)
+    groups = list(costs.SINGLE_LETTERS)
     for codec, last_lead, cost in costs.EVERYDAY_CHARACTERS:
         rows = (
             bytes(b for trail in range(0xA1, 0xFF) for b in (lead, trail))

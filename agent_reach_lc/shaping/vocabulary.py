@@ -9,7 +9,7 @@ LABELS = _words("name title subject headline label login username handle symbol 
 IDENTIFIERS = _words("id identifier key number no code sku slug ref uid uuid 编号 单号 代码 编码")
 FACTS = _words(
     """status state type kind category level severity priority result outcome error message reason summary
-    amount price cost total balance quantity currency value score rating unit email version
+    amount price cost total balance quantity currency value score rating unit units email version
     latitude longitude lat lon lng coordinates city 状态 类型 金额 价格 数量 结果"""
 )
 TIMES = _words("at date time timestamp datetime created updated due start end 时间 日期")
