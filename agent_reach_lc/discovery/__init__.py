@@ -1,0 +1,1 @@
+"""Ranking tools for an intent."""

@@ -1,0 +1,61 @@
+"""The Reach Score: its settings, and a match with the parts that made it.
+
+    relevance = 1 - (1 - meaning) ** m * (1 - keywords) ** k
+    score     = relevance * (1 - s * (1 - success))
+
+`m` and `k` are the weights of meaning and keywords, scaled to sum to 1, and `s` is the weight of success.
+Relevance is thus a weighted mean of the two parts that leans to the stronger. With no meaning it is keywords.
+"""
+
+import math
+from dataclasses import dataclass
+
+WEAK_SCORE = 0.35
+"""A match below this is weak: it is more often wrong than right."""
+
+RUNNER_UP_SHARE = 0.6
+"""The share of the threshold that the other matches need, once one has reached it."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What each signal counts for."""
+
+    meaning: float = 0.65
+    """Likeness by embeddings. Only its ratio to `keywords` matters."""
+    keywords: float = 0.35
+    success: float = 0.4
+    """The share of its score that a tool loses when all its calls fail."""
+    threshold: float = 0.26
+    """The answer is "no tool" unless one is this relevant. Failures do not count against it."""
+
+    def __post_init__(self) -> None:
+        for name in ("meaning", "keywords"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"The weight of {name} must be a number that is 0 or more.")
+        if not self.meaning + self.keywords:
+            raise ValueError("Give meaning or keywords a weight above 0.")
+        for name in ("success", "threshold"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"`{name}` must be from 0 to 1.")
+
+    @property
+    def meaning_share(self) -> float:
+        return self.meaning / (self.meaning + self.keywords)
+
+
+@dataclass(frozen=True)
+class Match:
+    """One answer to an intent. The score and its parts are from 0 to 1."""
+
+    tool_id: str
+    score: float
+    meaning: float | None
+    """None with no embeddings, or where the model cannot read the language."""
+    keywords: float
+    success: float
+    """The share of recent calls that succeeded; 1 if there were none."""
+    terms: tuple[str, ...] = ()
+    """The words of the intent that matched."""
+    is_clear: bool = False
+    """Whether this is a first match that is strong, well ahead, and not at odds with the intent's verb."""
