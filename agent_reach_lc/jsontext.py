@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+from itertools import islice
 from typing import Any
+
+from pydantic_core import to_json
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
@@ -20,12 +23,35 @@ def dumps(value: Any) -> str:
     return encodable(_encode(value))
 
 
+def dumps_sharing_gil(value: Any, _depth: int = 0) -> str:
+    """`dumps` for a value of any size, in pieces, so that other threads get their turn."""
+    if _depth > 3 or not isinstance(value, dict | list):
+        return dumps(value)
+    if len(value) > 8:
+        kind, items, step = (
+            type(value),
+            iter(value.items() if isinstance(value, dict) else value),
+            len(value) // 256 + 8,
+        )
+        pieces = [dumps(kind(islice(items, step)))[1:-1] for _ in range(0, len(value), step)]
+    elif isinstance(value, dict):
+        pieces = [f"{dumps(key)}:{dumps_sharing_gil(inner, _depth + 1)}" for key, inner in value.items()]
+    else:
+        pieces = [dumps_sharing_gil(item, _depth + 1) for item in value]
+    return ("{%s}" if isinstance(value, dict) else "[%s]") % ",".join(pieces)
+
+
 def loads(text: str) -> Any:
     """Parse JSON. Raises `ValueError` for anything else, too deep a nesting included."""
     try:
         return _decode_sharing_gil(text) if len(text) > LARGE_TEXT else _decode(text)
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
+
+
+def plain(value: Any) -> Any:
+    """A copy made of JSON values alone. Decimals and dates become text. Raises `ValueError`."""
+    return loads(to_json(value, bytes_mode="base64", inf_nan_mode="strings").decode())
 
 
 def encodable(text: str) -> str:

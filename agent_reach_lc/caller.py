@@ -1,0 +1,112 @@
+"""Who is calling, and as part of what work. None of this ever comes from the model."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from random import SystemRandom
+from typing import Any, Literal, TypeAlias
+
+WriteMode: TypeAlias = Literal["allow", "dry_run", "deny"]
+_LOOSEST_FIRST = ("allow", "dry_run", "deny")
+_random_bits = SystemRandom().getrandbits
+
+
+def new_id() -> str:
+    return f"{_random_bits(128):032x}"
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """The user for whom a call is made. `roles` is the one attribute with a built-in meaning."""
+
+    id: str | int
+    attributes: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, given: "PrincipalLike | None") -> "Principal | None":
+        if given is None or isinstance(given, Principal):
+            return given
+        attributes = dict(given) if isinstance(given, Mapping) else {"id": given}
+        identity: Any = attributes.pop("id", None)
+        if type(identity) not in (str, int) or identity == "":
+            raise ValueError(
+                "A principal is a non-empty id (text or integer), or a mapping with such an 'id'."
+            )
+        return cls(identity, attributes)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.attributes, "id": self.id}
+
+
+PrincipalLike: TypeAlias = Principal | Mapping[str, Any] | str | int
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The circumstances of a call.
+
+    Attributes:
+        attempts: For each unit of work that holds the call (a run, a task, a graph node), the id of the
+            current attempt at it. A write from another attempt at the same unit is not sent again.
+        approved: The ids of the `ApprovalRequest`s that a person has agreed to, for this one call.
+        intent: What the user wants, which guides the cutting of a long result.
+    """
+
+    principal: Principal | None = None
+    agent: str | None = None
+    writes: WriteMode = "allow"
+    trace_id: str | None = None
+    intent: str | None = None
+    attempts: Mapping[str, str] = field(default_factory=dict)
+    approved: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.writes not in _LOOSEST_FIRST:
+            raise ValueError(f"writes must be 'allow', 'dry_run' or 'deny', not {self.writes!r}.")
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        principal: PrincipalLike | None = None,
+        agent: str | None = None,
+        writes: WriteMode = "allow",
+        trace_id: str | None = None,
+        intent: str | None = None,
+    ) -> "Caller":
+        """Build one from the options that users give."""
+        return cls(Principal.of(principal), agent, writes, trace_id, intent)
+
+    @property
+    def principal_id(self) -> str:
+        """The scope of this caller's keys, cache entries and handles; empty with no principal."""
+        return "" if self.principal is None else str(self.principal.id)
+
+    def within(self, outer: "Caller") -> "Caller":
+        """Fill what is unset from `outer`. An inner caller can tighten `writes`, but not loosen it."""
+        if outer is NOBODY or self is NOBODY:
+            return self if outer is NOBODY else outer
+        return Caller(
+            self.principal or outer.principal,
+            self.agent or outer.agent,
+            max(self.writes, outer.writes, key=_LOOSEST_FIRST.index),
+            self.trace_id or outer.trace_id,
+            self.intent or outer.intent,
+            {**outer.attempts, **self.attempts},
+            self.approved or outer.approved,
+        )
+
+
+NOBODY = Caller()
+current_caller: ContextVar[Caller] = ContextVar("reach_caller", default=NOBODY)
+
+
+@contextmanager
+def calling_as(caller: Caller) -> Iterator[Caller]:
+    merged = caller.within(current_caller.get())
+    token = current_caller.set(merged)
+    try:
+        yield merged
+    finally:
+        current_caller.reset(token)

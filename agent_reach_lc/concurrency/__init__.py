@@ -1,0 +1,1 @@
+"""Lets one async core serve any thread and any event loop."""

@@ -1,0 +1,138 @@
+"""Reads a schema as a flat list of the simple forms that a value may take.
+
+Each form has no `$ref` and no composition at its top, and one `type`, or none if it admits anything. The
+reading errs towards admitting too much: the validator, not this module, decides what is valid.
+"""
+
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+Schema: TypeAlias = dict[str, Any]
+
+_MAX_FORMS = 128
+_COMPOSITION = ("$ref", "allOf", "anyOf", "oneOf")
+_JSON_TYPES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+
+
+def json_type(value: Any) -> str:
+    return _JSON_TYPES[type(value)]
+
+
+class Alternatives:
+    """The forms of any part of one root schema, each part worked out once."""
+
+    def __init__(self, root: Schema) -> None:
+        self.root = root
+        self._known: dict[int, tuple[Any, list[Schema]]] = {}
+        self._objects: dict[int, tuple[Any, Schema]] = {}
+
+    def of(self, schema: Any, _enclosing: tuple[int, ...] = ()) -> list[Schema]:
+        if not isinstance(schema, dict) or id(schema) in _enclosing:
+            return [] if schema is False else [{}]
+        if id(schema) not in self._known:
+            # Holding the schema keeps its id from being reused.
+            self._known[id(schema)] = (schema, self._expand(schema, (*_enclosing, id(schema))))
+        return self._known[id(schema)][1]
+
+    def admits(self, schema: Any, kind: str) -> bool:
+        return any(form.get("type", kind) == kind for form in self.of(schema))
+
+    def object_form(self, schema: Any) -> Schema:
+        """One form that admits the fields of every object form, and requires what all of them do."""
+        if id(schema) not in self._objects:
+            self._objects[id(schema)] = (schema, _merged_object(self.of(schema)))
+        return self._objects[id(schema)][1]
+
+    def _expand(self, schema: Schema, enclosing: tuple[int, ...]) -> list[Schema]:
+        own = {key: value for key, value in schema.items() if key not in _COMPOSITION}
+        groups = [self.of(part, enclosing) for part in schema.get("allOf", ())]
+        if "$ref" in schema:
+            groups.append(self.of(self._resolve(schema["$ref"]), enclosing))
+        for key in ("anyOf", "oneOf"):
+            if key in schema:
+                groups.append([form for option in schema[key] for form in self.of(option, enclosing)])
+        forms = _split_by_type(own)
+        for group in groups:
+            if len(forms) == 1 or len(forms) * len(group) <= _MAX_FORMS:
+                forms = [both for a in forms for b in group if (both := _merge(a, b)) is not None]
+        return forms
+
+    def _resolve(self, reference: str) -> Any:
+        if reference != "#" and not reference.startswith("#/"):
+            return True
+        target: Any = self.root
+        try:
+            for part in unquote(reference).split("/")[1:]:
+                key = part.replace("~1", "/").replace("~0", "~")
+                target = target[int(key) if isinstance(target, list) else key]
+        except (LookupError, ValueError, TypeError):
+            return True
+        return target
+
+
+def _split_by_type(schema: Schema) -> list[Schema]:
+    if "const" in schema:
+        schema = {**schema, "enum": [schema["const"]]}
+    declared = schema.get("type")
+    kinds = [declared] if isinstance(declared, str) else declared
+    if "enum" not in schema:
+        return [{**schema, "type": kind} for kind in kinds] if kinds else [schema]
+    forms = []
+    for kind in kinds or dict.fromkeys(map(json_type, schema["enum"])):
+        if values := [value for value in schema["enum"] if _common_type(kind, json_type(value))]:
+            forms.append({**schema, "type": kind, "enum": values})
+    return forms
+
+
+def _common_type(first: str, second: str) -> str | None:
+    return first if first == second else "integer" if {first, second} == {"integer", "number"} else None
+
+
+def _merge(outer: Schema, inner: Schema) -> Schema | None:
+    """The form that meets both, or None if their types exclude each other."""
+    both = {**inner, **outer}
+    if "type" in outer and "type" in inner:
+        both["type"] = _common_type(outer["type"], inner["type"])
+        if both["type"] is None:
+            return None
+    if "required" in outer and "required" in inner:
+        both["required"] = list(dict.fromkeys([*outer["required"], *inner["required"]]))
+    if "properties" in outer and "properties" in inner:
+        both["properties"] = fields = dict(outer["properties"])
+        for name, part in inner["properties"].items():
+            fields[name] = {"allOf": [fields[name], part]} if name in fields else part
+    return both
+
+
+def _merged_object(forms: list[Schema]) -> Schema:
+    objects = [form for form in forms if form.get("type", "object") == "object"]
+    if len(objects) == 1:
+        return objects[0]
+    options: dict[str, list[Any]] = {}
+    for form in objects:
+        for name, part in form.get("properties", {}).items():
+            if not any(part is seen for seen in options.setdefault(name, [])):
+                options[name].append(part)
+    merged = {
+        "type": "object",
+        "properties": {
+            name: parts[0] if len(parts) == 1 else {"anyOf": parts} for name, parts in options.items()
+        },
+        "required": [name for name in options if all(name in form.get("required", ()) for form in objects)],
+    }
+    if extras := [form.get("additionalProperties", True) for form in objects if is_open(form)]:
+        merged["additionalProperties"] = {"anyOf": extras}
+    return merged
+
+
+def is_open(form: Schema) -> bool:
+    """Whether an object form says in so many words that it takes fields beyond its `properties`."""
+    return form.get("additionalProperties", False) is not False or "patternProperties" in form
