@@ -1,0 +1,1 @@
+"""Entry models, and loading them from YAML, JSON and dicts."""

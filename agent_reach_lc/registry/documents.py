@@ -1,0 +1,205 @@
+"""Parses YAML and JSON files into nodes that know their lines.
+
+Plain YAML scalars get JSON's types and no others: `yes`, `on`, `2025-01-01`, `12:30` and `007` stay text.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agent_reach_lc.errors import Problem
+from agent_reach_lc.registry.nodes import MAX_DEPTH, ListNode, MapNode, Place
+
+MAX_FILE_BYTES = 50 * 1024 * 1024
+MAX_ALIASED_VALUES = 1_000_000
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}]+')
+
+
+class _Unreadable(Exception):
+    def __init__(self, line: int | None, message: str) -> None:
+        self.line, self.message = line, message
+
+
+class _Builder:
+    """Builds documents from a parser's events, without recursion."""
+
+    def __init__(self, file: str, problems: list[Problem]) -> None:
+        self.file, self.problems = file, problems
+        self.documents = ListNode(Place(file))
+        self.size = 0
+        self._open: list[MapNode | ListNode] = [self.documents]
+        self._key: tuple[str, Place] | None = None
+
+    @property
+    def wants_key(self) -> bool:
+        return self._key is None and type(self._open[-1]) is MapNode
+
+    def add(self, value: Any, line: int) -> None:
+        self.size += 1
+        parent = self._open[-1]
+        if isinstance(parent, ListNode):
+            parent.add(value, Place(self.file, line))
+        elif self._key is not None:
+            parent.put(self._key[0], value, self._key[1])
+            self._key = None
+        elif not isinstance(value, str):
+            raise _Unreadable(
+                line, "A key must be text. If this is a {placeholder}, put the value in quotes."
+            )
+        else:
+            self._key = (value, Place(self.file, line))
+            if value in parent:
+                first = parent.places[value].line
+                self.problems.append(
+                    Problem(self.file, line, f"Duplicate key {value!r}; it is on line {first} too.")
+                )
+
+    def open(self, kind: type[MapNode] | type[ListNode], line: int) -> MapNode | ListNode:
+        if len(self._open) > MAX_DEPTH:
+            raise _Unreadable(line, f"Nested more than {MAX_DEPTH} levels deep.")
+        node = kind(Place(self.file, line))
+        self.add(node, line)
+        self._open.append(node)
+        return node
+
+    def close(self) -> MapNode | ListNode:
+        return self._open.pop()
+
+
+def read_file(path: Path, problems: list[Problem]) -> list[Any]:
+    """The documents in a file. What is wrong with it is added to `problems`."""
+    builder = _Builder(str(path), problems)
+    try:
+        text = _read_text(path)
+        if text.strip():
+            (_parse_json if path.suffix.lower() == ".json" else _parse_yaml)(text, builder)
+    except _Unreadable as error:
+        problems.append(Problem(str(path), error.line, error.message))
+        return []
+    return [document for document in builder.documents if document is not None]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise _Unreadable(None, f"The file is larger than {MAX_FILE_BYTES >> 20} MB.")
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise _Unreadable(None, f"Cannot read it: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _Unreadable(line, "The file is not UTF-8. Save it as UTF-8.") from None
+
+
+def _parse_json(text: str, builder: _Builder) -> None:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        raise _Unreadable(error.lineno, f"Not valid JSON: {error.msg} (column {error.colno}).") from None
+    except (RecursionError, ValueError):
+        raise _Unreadable(
+            None, f"Nested more than {MAX_DEPTH} levels deep, or a number is too long."
+        ) from None
+    # The text is valid, so its tokens alone give the structure, and the lines that `json` does not keep.
+    line = 1
+    for token in _JSON_TOKEN.findall(text):
+        if token == "\n":
+            line += 1
+        elif token in ("{", "["):
+            builder.open(MapNode if token == "{" else ListNode, line)
+        elif token in ("}", "]"):
+            builder.close()
+        else:
+            builder.add(token[1:-1] if token[0] == '"' and "\\" not in token else json.loads(token), line)
+
+
+def _parse_yaml(text: str, builder: _Builder) -> None:
+    anchors: dict[str, tuple[Any, int]] = {}
+    opened: list[tuple[str | None, int]] = []
+    aliased = 0
+    for event in _yaml_events(text):
+        kind, line = type(event), event.start_mark.line + 1
+        if kind is yaml.ScalarEvent:
+            _refuse_tag(event, line)
+            value = _typed(event.value) if event.implicit[0] and not builder.wants_key else event.value
+            builder.add(value, line)
+            if event.anchor:
+                anchors[event.anchor] = (value, 1)
+        elif kind in (yaml.MappingStartEvent, yaml.SequenceStartEvent):
+            _refuse_tag(event, line)
+            opened.append((event.anchor, builder.size))
+            builder.open(MapNode if kind is yaml.MappingStartEvent else ListNode, line)
+        elif kind in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
+            node, (anchor, size_before) = builder.close(), opened.pop()
+            if isinstance(node, MapNode) and "<<" in node:
+                _apply_merge_key(node)
+            if anchor:
+                anchors[anchor] = (node, builder.size - size_before)
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in anchors:
+                raise _Unreadable(
+                    line, f"*{event.anchor} names no finished anchor. Quote a value that starts with *."
+                )
+            value, size = anchors[event.anchor]
+            aliased += size
+            if aliased > MAX_ALIASED_VALUES:
+                raise _Unreadable(line, f"Aliases expand to more than {MAX_ALIASED_VALUES:,} values.")
+            builder.add(value, line)
+            builder.size += size
+
+
+def _yaml_events(text: str) -> Iterator[Any]:
+    try:
+        yield from yaml.parse(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        source = text.split("\n")[mark.line : mark.line + 1] if mark else []
+        hint = " Indent with spaces, not tabs." if source and source[0].lstrip(" ")[:1] == "\t" else ""
+        hint = hint or (
+            " Put a value that holds { or }, or a colon and a space, in quotes." if source else ""
+        )
+        raise _Unreadable(
+            mark.line + 1 if mark else None, f"Not valid YAML: {error.problem}.{hint}"
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        raise _Unreadable(line, f"Not valid YAML: {error.reason}.") from None
+
+
+def _refuse_tag(event: Any, line: int) -> None:
+    if event.tag not in (None, "tag:yaml.org,2002:str"):
+        raise _Unreadable(
+            line, f"The YAML tag {event.tag} is not supported. Quote a value that starts with !."
+        )
+
+
+def _typed(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number[1] or number[2] else int(text)
+    return text
+
+
+def _apply_merge_key(node: MapNode) -> None:
+    merged = node.pop("<<")
+    for source in merged if isinstance(merged, ListNode) else [merged]:
+        if not isinstance(source, MapNode):
+            raise _Unreadable(node.places["<<"].line, "<< takes a mapping or a list of mappings.")
+        for key in source:
+            if key not in node:
+                node.put(key, source[key], source.places[key])
