@@ -1,0 +1,139 @@
+"""What the pipeline asks of a store: one small Protocol for each concern. Any call may raise `StoreError`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class WriteRecord:
+    """One write in the ledger. Times are seconds since 1970.
+
+    Attributes:
+        fingerprint: Equal for "the same write": of all arguments, or of those that `dedupe` names.
+        attempts: For each unit of work that held the call, the attempt that has accounted for it.
+        held: The differing calls that were held once because of this one.
+        lease_until: When a write still marked `sending` is taken to have lost its sender.
+        hold_until: Until when it bears on the same write from any run.
+        keep_until: When it may be forgotten, once it is `done`.
+    """
+
+    id: str
+    principal: str
+    tool_id: str
+    arguments: dict[str, Any]
+    arguments_digest: str
+    fingerprint: str
+    upstream_key: str
+    started: float
+    key: str | None = None
+    state: Literal["sending", "done", "unknown"] = "sending"
+    attempts: dict[str, str] = field(default_factory=dict)
+    held: list[str] = field(default_factory=list)
+    sender: str = ""
+    trace_id: str = ""
+    resendable: bool = False
+    may_have_landed: bool = False
+    lease_until: float = 0.0
+    hold_until: float = 0.0
+    dedupe_until: float = 0.0
+    keep_until: float = 0.0
+    result: dict[str, Any] | None = None
+
+
+class Ledger(Protocol):
+    async def claim(
+        self, write: WriteRecord, decide: Callable[[list[WriteRecord]], tuple[T, list[WriteRecord]]]
+    ) -> T:
+        """Atomically show `decide` the records that bear on a write, oldest first, and save those it returns.
+
+        They are of the same principal and tool, and have the write's key, or its fingerprint while they hold,
+        or one of its units of work while they are unknown or of another attempt.
+        """
+
+    async def change(self, write_id: str, change: Callable[[WriteRecord], WriteRecord | None]) -> bool:
+        """Atomically replace a record, or delete it for None. Says whether there was one."""
+
+    async def unresolved(self) -> list[WriteRecord]:
+        """The records that are not `done`, oldest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class CachedRead:
+    result: str
+    stored_at: float
+    generation: int
+
+
+class ReadCache(Protocol):
+    async def get(self, key: str, upstream: str) -> tuple[CachedRead | None, int]:
+        """The entry, and the upstream's generation now."""
+
+    async def put(self, key: str, entry: CachedRead, keep_until: float) -> None: ...
+
+    async def advance(self, upstream: str) -> None:
+        """Start a new generation: nothing read so far from this upstream is fresh any more."""
+
+
+class Meters(Protocol):
+    async def update(
+        self, keys: Sequence[str], step: Callable[[list[Any]], tuple[T, list[Any] | None]], keep_until: float
+    ) -> T:
+        """Atomically show `step` the states (None if new), and save those it returns."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that an owner should know of, such as a refusal, a spent budget or drift."""
+
+    kind: str
+    tool_id: str
+    message: str
+    principal: str | None
+    agent: str | None
+    trace_id: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class OutcomeCount:
+    day: str
+    tool_id: str
+    outcome: str
+    count: int
+
+
+class History(Protocol):
+    async def add_outcomes(self, counts: Sequence[OutcomeCount]) -> None: ...
+
+    async def outcomes(self, since_day: str) -> list[OutcomeCount]: ...
+
+    async def add_event(self, event: Event) -> None: ...
+
+    async def events(self, limit: int) -> list[Event]:
+        """The newest first."""
+
+    async def shape(self, key: str) -> str | None: ...
+
+    async def put_shape(self, key: str, shape: str) -> None: ...
+
+
+class Results(Protocol):
+    async def put(self, handle: str, principal: str, result: str, keep_until: float) -> None: ...
+
+    async def get(self, handle: str, principal: str) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """`is_shared` says whether other processes may use it too."""
+
+    ledger: Ledger
+    cache: ReadCache
+    meters: Meters
+    history: History
+    results: Results
+    is_shared: bool
+    close: Callable[[], None]

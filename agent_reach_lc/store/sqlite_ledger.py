@@ -1,0 +1,116 @@
+"""The ledger of writes, on SQLite."""
+
+import time
+from collections.abc import Callable
+from sqlite3 import Connection
+from typing import TypeVar
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.errors import StoreError
+from agent_reach_lc.store.database import Database, Pruner
+from agent_reach_lc.store.interfaces import WriteRecord
+
+T = TypeVar("T")
+
+MEMORY_BYTES = 32 << 20
+FILE_BYTES = 4 << 30
+_ROW_OVERHEAD = 500
+_BY_UNIT = "SELECT write_id FROM write_units WHERE unit = ? AND attempt {} ?"
+
+
+class SqliteLedger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._max_bytes = FILE_BYTES if database.path else MEMORY_BYTES
+        self._pruner = Pruner("writes", self._max_bytes)
+        self._room = 0
+
+    async def claim(
+        self, write: WriteRecord, decide: Callable[[list[WriteRecord]], tuple[T, list[WriteRecord]]]
+    ) -> T:
+        def work(connection: Connection) -> T:
+            verdict, changed = decide(_bearing_on(connection, write))
+            for record in changed:
+                size = self._save(connection, record)
+                if record is write:
+                    self._check_room(connection, size)
+            return verdict
+
+        return await self._database.run(work, "durable")
+
+    async def change(self, write_id: str, change: Callable[[WriteRecord], WriteRecord | None]) -> bool:
+        def work(connection: Connection) -> bool:
+            row = connection.execute("SELECT record FROM writes WHERE id = ?", (write_id,)).fetchone()
+            if row and (changed := change(_record(row[0]))):
+                self._save(connection, changed)
+            elif row:
+                connection.execute("DELETE FROM writes WHERE id = ?", (write_id,))
+            return row is not None
+
+        return await self._database.run(work, "durable")
+
+    async def unresolved(self) -> list[WriteRecord]:
+        query = "SELECT record FROM writes WHERE keep_until IS NULL"
+        rows = await self._database.run(lambda connection: connection.execute(query).fetchall(), "read")
+        return sorted((_record(text) for (text,) in rows), key=lambda record: record.started)
+
+    def _save(self, connection: Connection, record: WriteRecord) -> int:
+        text = jsontext.dumps({name: getattr(record, name) for name in WriteRecord.__slots__})
+        size, done, scope = len(text) + _ROW_OVERHEAD, record.state == "done", _scope(record)
+        if done:
+            self._pruner.note(connection, size)
+        connection.execute(
+            """INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+            SET (hold_until, keep_until, size, record)
+            = (excluded.hold_until, excluded.keep_until, excluded.size, excluded.record)""",
+            (
+                record.id,
+                record.key and scope + record.key,
+                scope + record.fingerprint,
+                record.hold_until,
+                record.keep_until if done else None,
+                size,
+                text,
+            ),
+        )
+        # An unknown write is filed under no attempt, so that it bears on every attempt at its units.
+        unknown = record.state == "unknown"
+        units = [(record.id, scope + unit, "" if unknown else at) for unit, at in record.attempts.items()]
+        connection.executemany("INSERT OR REPLACE INTO write_units VALUES (?, ?, ?)", units)
+        return size
+
+    def _check_room(self, connection: Connection, size: int) -> None:
+        """Unresolved writes are never dropped, so when they fill the ledger it takes no more."""
+        self._room -= size
+        if self._room < 0:
+            (used,) = connection.execute("SELECT total(size) FROM writes WHERE keep_until IS NULL").fetchone()
+            self._room = self._max_bytes - used
+        if self._room < 0:
+            raise StoreError("The ledger is full of unresolved writes. Resolve some to make room.")
+
+
+def _scope(record: WriteRecord) -> str:
+    return f"{len(record.principal)}:{len(record.tool_id)}:{record.principal}{record.tool_id}"
+
+
+def _record(text: str) -> WriteRecord:
+    return WriteRecord(**jsontext.loads(text))
+
+
+def _bearing_on(connection: Connection, write: WriteRecord) -> list[WriteRecord]:
+    scope, now = _scope(write), time.time()
+    selects = ["SELECT id FROM writes WHERE fingerprint = ? AND hold_until > ?"]
+    values: list[object] = [scope + write.fingerprint, now]
+    if write.key:
+        selects.append("SELECT id FROM writes WHERE key = ?")
+        values.append(scope + write.key)
+    for unit, attempt in write.attempts.items():
+        # Two ranges, as `!=` would scan every write of the current attempt.
+        selects += [_BY_UNIT.format("<"), _BY_UNIT.format(">")]
+        values += [scope + unit, attempt] * 2
+    rows = connection.execute(
+        f"""SELECT record FROM writes WHERE id IN ({" UNION ALL ".join(selects)})
+        AND coalesce(keep_until > ?, 1) ORDER BY rowid""",
+        [*values, now],
+    )
+    return [_record(text) for (text,) in rows]
