@@ -60,10 +60,8 @@ def whole_text(
     longest = max_tokens * _MAX_CHARACTERS_PER_TOKEN
     if rough_length(data, longest * _MAX_COMPACTION) > longest * _MAX_COMPACTION:
         return None
-    if header:
-        text = dumps({**header, "data": data})
-    else:
-        text = encodable(data) if isinstance(data, str) else dumps(data)
+    value = {**header, "data": data} if header else data
+    text = encodable(value) if isinstance(value, str) else dumps(value)
     is_small = len(text) <= _SMALL
     if is_small and _fits(text, max_tokens, count):
         return text

@@ -1,0 +1,118 @@
+"""Converts arguments to the upstream's format, and replies to the tool's."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.threads import call_user
+from agent_reach_lc.expressions import Expression
+from agent_reach_lc.pipeline.faults import without_result
+from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
+from agent_reach_lc.registry.entries import ToolEntry
+
+FUNCTION_TIMEOUT_S = 30
+Converter: TypeAlias = Callable[[Any, ReachRequest], Awaitable[Any]]
+"""Raises `ValueError`, with a message that quotes none of the value."""
+
+
+def compile_adapter(adapter: Any) -> Converter:
+    """Compile a JMESPath expression, a function, or a mapping from field names to either."""
+    if callable(adapter):
+        return _from_function(adapter)
+    if isinstance(adapter, str):
+        expression = Expression(adapter)
+
+        async def search(value: Any, request: ReachRequest) -> Any:
+            return expression(value, request.caller.principal)
+
+        return search
+    fields = {name: compile_adapter(inner) for name, inner in adapter.items()}
+
+    async def build_fields(value: Any, request: ReachRequest) -> Any:
+        return {name: await convert(value, request) for name, convert in fields.items()}
+
+    return build_fields
+
+
+def _from_function(function: Callable[..., Any]) -> Converter:
+    try:
+        takes_principal = "principal" in inspect.signature(function).parameters
+    except ValueError:  # A built-in such as `bool`.
+        takes_principal = False
+
+    async def convert(value: Any, request: ReachRequest) -> Any:
+        bound = (
+            functools.partial(function, principal=request.caller.principal) if takes_principal else function
+        )
+        try:
+            async with asyncio.timeout(FUNCTION_TIMEOUT_S):
+                return jsontext.plain(await call_user(bound, value))
+        except Exception as error:
+            missing = f" for {error}" if isinstance(error, KeyError) and len(str(error)) < 40 else ""
+            name = getattr(function, "__name__", "the function")
+            raise ValueError(f"{name} raised {type(error).__name__}{missing}") from None
+
+    return convert
+
+
+def build_request(tool: ToolEntry, services: Services) -> Stage | None:
+    if tool.adapters.request is None:
+        return None
+    convert = compile_adapter(tool.adapters.request)
+
+    async def adapt_request(request: ReachRequest, call: Next) -> ReachResponse:
+        declared = request.arguments
+        try:
+            adapted = await convert(jsontext.plain(declared), request)
+            if not isinstance(adapted, dict):
+                raise ValueError("it gave no mapping")
+        except ValueError as error:
+            return ReachResponse.failure("adapter_failed", f"The request adapter failed: {error}.")
+        request.arguments = _without_absent(adapted, tool.adapters.request, declared)
+        try:
+            return await call(request)
+        finally:
+            request.arguments = declared
+
+    return adapt_request
+
+
+def _without_absent(adapted: Any, adapter: Any, arguments: dict[str, Any]) -> Any:
+    """JMESPath reads an absent argument as null, and in an update a null could wipe a field."""
+    if callable(adapter) or not isinstance(adapted, dict):
+        return adapted
+    kept = {}
+    for name, value in adapted.items():
+        source = adapter.get(name) if isinstance(adapter, dict) else None
+        if isinstance(value, dict) and value and not (isinstance(source, str) and source in arguments):
+            value = _without_absent(value, source, arguments) or None
+        given_null = isinstance(source, str) and arguments.get(source.strip('"'), ...) is None
+        if value is not None or given_null:
+            kept[name] = value
+    return kept
+
+
+def build_response(tool: ToolEntry, services: Services) -> Stage | None:
+    if tool.adapters.response is None:
+        return None
+    convert, is_function = compile_adapter(tool.adapters.response), callable(tool.adapters.response)
+
+    async def adapt_response(request: ReachRequest, call: Next) -> ReachResponse:
+        response = await call(request)
+        if not response.ok or response.data is None:
+            return response
+        try:
+            data = response.data = await convert(response.data, request)
+        except ValueError as error:
+            message = f"The response adapter failed: {error}."
+            return without_result(response, "bad_reply", message, is_read=tool.is_read)
+        values = data.values() if isinstance(data, dict) and data else [data]
+        if not is_function and all(value is None for value in values):
+            response.doubt("no_fields_matched", "None of the expected fields is in the reply.")
+        return response
+
+    return adapt_response

@@ -1,0 +1,76 @@
+"""The stages of a call, from the caller down to the connector. A reply climbs them in reverse."""
+
+from collections.abc import Callable, Iterable
+
+from agent_reach_lc.connectors import CONNECTORS
+from agent_reach_lc.pipeline import (
+    access,
+    adapters,
+    approval,
+    arguments,
+    attempt,
+    breaker,
+    cache,
+    credentials,
+    drift,
+    dry_run,
+    fallback,
+    health,
+    ledger,
+    limits,
+    outcome,
+    pages,
+    present,
+    result_validation,
+    retry,
+    trim,
+)
+from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.protocol import Next, Stage
+from agent_reach_lc.registry.entries import ToolEntry
+
+StageBuilder = Callable[[ToolEntry, Services], Stage | None]
+"""Gives None for a tool that has no use for the stage."""
+
+STAGES: tuple[StageBuilder, ...] = (
+    # Once for each call
+    present.build,  # writes the model's text, within the token budget
+    outcome.build,  # counts the outcome, and turns a fault of ours into a response
+    access.build,  # who may call, and whether writes are allowed
+    arguments.build,  # aliases, repair, bind, defaults, validation
+    dry_run.build,  # returns a write unsent
+    approval.build,  # asks a person
+    ledger.build,  # records a write before it is sent, and answers its repeats
+    fallback.build,  # another tool, a stale result, an agent, a message
+    cache.build,  # serves a read again; makes a write invalidate it
+    trim.build,  # return_schema
+    adapters.build_response,
+    pages.build,  # follows pages, or says that there are more
+    # Once for each page
+    drift.build,  # compares the reply's shape with earlier ones
+    health.build,  # empty, garbled and error-page replies
+    result_validation.build,
+    adapters.build_request,
+    limits.build_budget,  # calls and tokens by hour or day
+    breaker.build,
+    retry.build,  # rules for trying again, and `unknown`
+    # Once for each attempt
+    limits.build_rate_limit,
+    credentials.build,  # adds secrets, and hides them in what comes back
+    attempt.build,  # the timeout and the concurrency cap
+)
+
+
+def build_chain(tool: ToolEntry, services: Services) -> Next:
+    connector = CONNECTORS[tool.endpoint.type](tool, services.wire)
+    return _chain((build(tool, services) for build in STAGES), connector.send)
+
+
+def _chain(stages: Iterable[Stage | None], last: Next) -> Next:
+    for stage in reversed(list(filter(None, stages))):
+        last = _link(stage, last)
+    return last
+
+
+def _link(stage: Stage, following: Next) -> Next:
+    return lambda request: stage(request, following)

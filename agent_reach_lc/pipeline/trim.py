@@ -1,0 +1,111 @@
+"""Applies `return_schema`. What it removes is gone on purpose, from error replies too."""
+
+import contextlib
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
+from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.registry.policies import ReturnSchema
+from agent_reach_lc.shaping.fields import FieldPaths
+from agent_reach_lc.shaping.projection import item_limits, limit_items, project
+from agent_reach_lc.shaping.tokens import approximate_tokens
+
+_REASON_LENGTH = 300
+_REASON_KEYS = frozenset(
+    {"error", "errors", "message", "msg", "detail", "details", "reason", "code", "title", "description"}
+    | {"errmsg", "errcode", "errormessage", "errorcode", "errordescription", "errormsg", "status"}
+)
+
+
+class Trimmer:
+    def __init__(self, wanted: ReturnSchema) -> None:
+        self._keep = FieldPaths(wanted.keep_fields) if wanted.keep_fields else None
+        self._strip = FieldPaths(wanted.strip_fields) if wanted.strip_fields else None
+        self._schema = wanted.json_schema
+        limits = {"*": wanted.max_items} if isinstance(wanted.max_items, int) else wanted.max_items or {}
+        self._limits = {**item_limits(self._schema or {}), **limits}
+        self.is_needed = bool(self._keep or self._strip or self._schema or self._limits)
+
+    def apply(self, response: ReachResponse) -> None:
+        data = _parsed(response.data)
+        if not isinstance(data, dict | list):
+            if data is not None and (self._keep or self._schema):
+                response.doubt("not_trimmed", "The reply has no fields to select, so it is shown as it came.")
+            return
+        data = whole = self._strip.strip(data) if self._strip else data
+        if self._schema:
+            data = project(data, self._schema)
+        if self._keep:
+            data, found = self._keep.keep(data)
+        if whole and ((self._keep and not found) or (self._schema and not _holds_a_value(data))):
+            fields = (
+                next((item for item in whole if isinstance(item, dict)), {})
+                if isinstance(whole, list)
+                else whole
+            )
+            listed = jsontext.shorten(", ".join(islice(fields, 50)), 200) or "none"
+            response.doubt(
+                "no_fields_matched", f"None of the expected fields is in the reply. Its fields: {listed}."
+            )
+        if self._limits:
+            data, lengths = limit_items(data, self._limits)
+            for path, length in lengths.items():
+                where = f"`{path}`" if path else "The list"
+                response.warn("items_limited", f"{where} has {length} items, and only the first are kept.")
+        response.data = data
+
+    def reason(self, data: Any, *, any_field: bool) -> str:
+        """The upstream's own account of a failure, kept short."""
+        data = _parsed(data)
+        data = self._strip.strip(data) if self._strip else data
+        if isinstance(data, dict):
+            named = {
+                key: value for key, value in data.items() if key.lower().replace("_", "") in _REASON_KEYS
+            }
+            data = data if any_field and not (named and (self._keep or self._schema)) else named
+        elif not any_field:
+            data = None
+        if data in (None, "", {}, []):
+            return ""
+        return jsontext.shorten(data if isinstance(data, str) else jsontext.dumps(data), _REASON_LENGTH)
+
+
+def _parsed(data: Any) -> Any:
+    """A function may return JSON as text, which must not get round `strip_fields`."""
+    if isinstance(data, str) and data[:64].lstrip()[:1] in ("{", "["):
+        with contextlib.suppress(ValueError):
+            return jsontext.loads(data)
+    return data
+
+
+def _holds_a_value(data: Any) -> bool:
+    return any(item != {} for item in data) if isinstance(data, list) else bool(data)
+
+
+def build(tool: ToolEntry, services: Services) -> Stage:
+    trimmer = Trimmer(tool.return_schema)
+
+    async def trim(request: ReachRequest, call: Next) -> ReachResponse:
+        response = await call(request)
+        if response.error:
+            # A reply that failed validation may be someone else's row, so only its error fields are quoted.
+            reason = trimmer.reason(response.data, any_field=response.error.code != "invalid_result")
+            response.data = None
+            if reason:
+                response.error = replace(
+                    response.error, message=f"{response.error.message} It said: {reason}"
+                )
+        elif trimmer.is_needed:
+            text = request.attempt.reply_text or jsontext.dumps_sharing_gil(response.data)
+            request.untrimmed_tokens = request.untrimmed_tokens or approximate_tokens(text)
+            await in_thread(trimmer.apply, response) if len(text) > jsontext.LARGE_TEXT else trimmer.apply(
+                response
+            )
+        return response
+
+    return trim

@@ -1,0 +1,120 @@
+"""Decides, from the records that bear on a write, whether it is sent. Runs inside the ledger's transaction."""
+
+import os
+import socket
+from typing import Literal, NamedTuple
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.caller import new_id
+from agent_reach_lc.store.interfaces import WriteRecord
+
+_HOST = socket.gethostname()
+_BOOT = new_id()[:8]
+_MAX_REMEMBERED = 200
+
+
+class Verdict(NamedTuple):
+    """What to do, and the record that it concerns.
+
+    send: the record is claimed for this call. replay: answer with its result. wait: it is being sent.
+    conflict: its key came with other arguments. hold: show it, and send only if asked again.
+    """
+
+    action: Literal["send", "replay", "wait", "conflict", "hold"]
+    record: WriteRecord
+
+
+def this_process() -> str:
+    return f"{_HOST} {os.getpid()} {_BOOT}"
+
+
+def has_lost_its_sender(record: WriteRecord, now: float) -> bool:
+    if record.state != "sending":
+        return False
+    host, pid, boot = record.sender.rsplit(" ", 2)
+    if now > record.lease_until or host != _HOST:
+        return now > record.lease_until
+    if int(pid) == os.getpid():
+        return boot != _BOOT  # A restarted container has the same process id.
+    try:
+        if os.name == "posix":
+            os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+def decide(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
+    """The verdict, and the records to save."""
+    orphans = [record for record in earlier if has_lost_its_sender(record, write.started)]
+    for record in orphans:
+        record.state, record.may_have_landed = "unknown", True
+    if (same := _same_write(write, earlier)) is not None:
+        verdict, changed = _repeat(write, same)
+    else:
+        verdict, changed = _hold_or_send(write, earlier)
+    return verdict, [*orphans, *changed]
+
+
+def _same_write(write: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord | None:
+    now = write.started
+    alike = [record for record in earlier if record.fingerprint == write.fingerprint]
+    deduped = [record for record in alike if record.dedupe_until > now]
+    if write.key:
+        # A key says which write this is, so a new one gets past an unknown write.
+        candidates = [record for record in earlier if record.key == write.key]
+        candidates += [record for record in deduped if record.state != "unknown"]
+    else:
+        # The oldest write of an earlier attempt is the n-th, as each one replayed joins this attempt.
+        candidates = [record for record in alike if _is_of_another_attempt(record, write)]
+        candidates += [record for record in alike if _is_in_doubt(record) and record.hold_until > now]
+        candidates += deduped
+    return candidates[0] if candidates else None
+
+
+def _repeat(write: WriteRecord, same: WriteRecord) -> tuple[Verdict, list[WriteRecord]]:
+    is_identical = same.arguments_digest == write.arguments_digest
+    if write.key and write.key == same.key and not is_identical:
+        return Verdict("conflict", same), []
+    if same.state == "sending":
+        return Verdict("wait", same), []
+    is_news = any(same.attempts.get(unit) != attempt for unit, attempt in write.attempts.items())
+    same.attempts = dict([*{**same.attempts, **write.attempts}.items()][-_MAX_REMEMBERED:])
+    if same.state == "unknown" and same.resendable and is_identical:
+        same.state, same.sender, same.lease_until = "sending", write.sender, write.lease_until
+        same.hold_until = max(same.hold_until, write.hold_until)
+        return Verdict("send", same), [same]
+    return Verdict("replay", same), [same] if is_news else []
+
+
+def _hold_or_send(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
+    """A model that tries again rewords, so a differing write may be an unaccounted one in other words."""
+    mark = jsontext.digest(write.fingerprint)[:12]
+    suspects = [
+        record
+        for record in (earlier if not write.key else ())
+        if mark not in record.held
+        and record.fingerprint != write.fingerprint
+        and record.attempts.keys() & write.attempts.keys()
+        and (
+            _is_of_another_attempt(record, write)
+            or (_is_in_doubt(record) and record.hold_until > write.started)
+        )
+    ]
+    if not suspects:
+        return Verdict("send", write), [write]
+    for record in suspects:
+        record.held = [*record.held[-_MAX_REMEMBERED:], mark]
+    return Verdict("hold", max(suspects, key=lambda record: _likeness(record, write))), suspects
+
+
+def _is_of_another_attempt(record: WriteRecord, write: WriteRecord) -> bool:
+    return any(record.attempts.get(unit, attempt) != attempt for unit, attempt in write.attempts.items())
+
+
+def _is_in_doubt(record: WriteRecord) -> bool:
+    return record.state != "done" and record.may_have_landed
+
+
+def _likeness(record: WriteRecord, write: WriteRecord) -> int:
+    return sum(record.arguments.get(name) == value for name, value in write.arguments.items())

@@ -1,0 +1,248 @@
+"""`Reach`: a loaded registry, and the way to call its tools."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any, Self
+
+from agent_reach_lc.caller import (
+    NOBODY,
+    Caller,
+    Principal,
+    PrincipalLike,
+    WriteMode,
+    calling_as,
+    current_caller,
+    new_id,
+)
+from agent_reach_lc.concurrency.bridge import run_sync
+from agent_reach_lc.credentials.base import RefreshTokenSink
+from agent_reach_lc.credentials.secrets import Secrets, SecretSource
+from agent_reach_lc.pipeline import handles, runner, unknown_writes
+from agent_reach_lc.pipeline.services import Approver, Options, Services
+from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
+from agent_reach_lc.protocol import ReachRequest, ReachResponse
+from agent_reach_lc.registry.entries import AgentEntry, ToolEntry
+from agent_reach_lc.registry.loader import Source, load_registry
+from agent_reach_lc.shaping.budget import READ_TOOL
+from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens
+from agent_reach_lc.store import open_store
+from agent_reach_lc.store.interfaces import Event, OutcomeCount
+from agent_reach_lc.tracing.events import Events
+from agent_reach_lc.wire import HttpClient
+
+
+class Reach:
+    """Calls a registry's tools, from any thread or event loop. Make one with `from_registry`."""
+
+    def __init__(self, services: Services, base: Caller, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._services, self._base, self._functions = services, base, functions
+
+    @classmethod
+    def from_registry(
+        cls,
+        source: Source,
+        *,
+        store: str | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        secrets: SecretSource | None = None,
+        writes: WriteMode = "allow",
+        approver: Approver | None = None,
+        require_principal: bool = False,
+        http_client: "HttpClient | None" = None,
+        token_counter: TokenCounter | None = None,
+        summarizer: Any = None,
+        on_event: Callable[[Event], Any] | None = None,
+        on_refresh_token: RefreshTokenSink | None = None,
+    ) -> Self:
+        """Load a registry.
+
+        Args:
+            source: A file, a folder, a dict, or a list of them.
+            store: `sqlite:///path`. With none, state stays in bounded memory and no file is written.
+            functions: Functions that entries refer to by name.
+            secrets: A folder, a mapping, or a function of a name and a principal. The environment comes after.
+            writes: `deny` refuses every write; `dry_run` returns its request unsent.
+            approver: Decides on calls that require approval. Only `True` approves.
+            require_principal: Refuse every call that has no principal.
+            http_client: An `httpx.AsyncClient` or async transport, for this object's use alone.
+            token_counter: Counts a text's tokens, in place of the built-in estimate.
+            summarizer: A chat model, or a function from prompt to text, for long text over its budget.
+            on_event: Told of refusals, alerts, unknown writes and drift.
+            on_refresh_token: Given a credential's name, the principal and a rotated OAuth2 refresh token.
+
+        Raises:
+            RegistryError: With every mistake in the registry.
+            StoreError: If the store cannot be opened.
+        """
+        base = NOBODY if writes == "allow" else Caller(writes=writes)
+        registry = load_registry(source, functions=functions)
+        options = Options(
+            Secrets(secrets),
+            token_counter or estimate_tokens,
+            http_client,
+            approver,
+            summarizer,
+            require_principal,
+            on_refresh_token,
+        )
+        opened = open_store(store)
+        services = Services(registry, opened, Events(opened.history, on_event), options, runner.run)
+        return cls(services, base, functions or {})
+
+    @property
+    def tools(self) -> Mapping[str, ToolEntry]:
+        return MappingProxyType(self._services.registry.tools)
+
+    @property
+    def agents(self) -> Mapping[str, AgentEntry]:
+        return MappingProxyType(self._services.registry.agents)
+
+    def add(self, source: Source) -> None:
+        """Load more entries. One with an existing id takes its place. A mistake changes nothing."""
+        self._services.use(load_registry(source, functions=self._functions, base=self._services.registry))
+
+    def context(
+        self,
+        *,
+        principal: PrincipalLike | None = None,
+        agent: str | None = None,
+        writes: WriteMode = "allow",
+        trace_id: str | None = None,
+        intent: str | None = None,
+        job: str | None = None,
+    ) -> AbstractContextManager[Caller]:
+        """Set the circumstances of every call made inside a `with` block.
+
+        Args:
+            job: The id of a piece of work that may be run again. Each block with this id is a new attempt at
+                it, in which the writes of earlier attempts are not sent again.
+        """
+        caller = Caller.of(principal=principal, agent=agent, writes=writes, trace_id=trace_id, intent=intent)
+        return calling_as(replace(caller, attempts={f"job {job}": new_id()}) if job is not None else caller)
+
+    async def ainvoke(
+        self,
+        tool_id: str,
+        arguments: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        trace_id: str | None = None,
+        principal: PrincipalLike | None = None,
+        caller: Caller = NOBODY,
+    ) -> ReachResponse:
+        """Call a tool. A failed call does not raise: the response says so. `caller` is for adapters."""
+        caller = self._caller(caller, principal)
+        trace_id = trace_id or caller.trace_id or new_id()
+        return await self._services.call(ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id))
+
+    def invoke(
+        self,
+        tool_id: str,
+        arguments: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        trace_id: str | None = None,
+        principal: PrincipalLike | None = None,
+        caller: Caller = NOBODY,
+    ) -> ReachResponse:
+        """The sync twin of `ainvoke`."""
+        return run_sync(
+            self.ainvoke(
+                tool_id,
+                arguments,
+                idempotency_key=idempotency_key,
+                trace_id=trace_id,
+                principal=principal,
+                caller=caller,
+            )
+        )
+
+    async def aread(
+        self,
+        handle: str,
+        query: str | None = None,
+        *,
+        search: str | None = None,
+        offset: int = 0,
+        principal: PrincipalLike | None = None,
+        caller: Caller = NOBODY,
+    ) -> ReachResponse:
+        """Read from a result that was cut: apply the JMESPath `query`, then `search`, then `offset`."""
+        caller, services = self._caller(caller, principal), self._services
+        count = services.options.token_counter
+        response = await handles.read(services.store.results, handle, caller, count, query, search, offset)
+        response.tool_id, response.trace_id = READ_TOOL, caller.trace_id or new_id()
+        return response
+
+    def read(
+        self,
+        handle: str,
+        query: str | None = None,
+        *,
+        search: str | None = None,
+        offset: int = 0,
+        principal: PrincipalLike | None = None,
+    ) -> ReachResponse:
+        """The sync twin of `aread`."""
+        return run_sync(self.aread(handle, query, search=search, offset=offset, principal=principal))
+
+    async def aunknown_writes(self) -> list[UnknownWrite]:
+        """Every principal's writes that may or may not have happened, oldest first."""
+        return await unknown_writes.list_unknown(self._services.store.ledger)
+
+    def unknown_writes(self) -> list[UnknownWrite]:
+        return run_sync(self.aunknown_writes())
+
+    async def aresolve_write(self, write_id: str, *, happened: bool, result: Any = None) -> None:
+        """Record what became of an unknown write. If it happened, its key now returns `result`.
+
+        Raises:
+            LookupError: If no unknown write has this id.
+        """
+        await unknown_writes.resolve(self._services.store.ledger, write_id, happened=happened, result=result)
+
+    def resolve_write(self, write_id: str, *, happened: bool, result: Any = None) -> None:
+        run_sync(self.aresolve_write(write_id, happened=happened, result=result))
+
+    async def aoutcomes(self, *, days: int = 7) -> list[OutcomeCount]:
+        """How many calls to each tool ended in each way, by UTC day."""
+        return await self._services.outcomes.recent(days)
+
+    def outcomes(self, *, days: int = 7) -> list[OutcomeCount]:
+        return run_sync(self.aoutcomes(days=days))
+
+    async def aevents(self, *, limit: int = 100) -> list[Event]:
+        """Refusals, alerts, unknown writes and drift, newest first."""
+        return await self._services.store.history.events(limit)
+
+    def events(self, *, limit: int = 100) -> list[Event]:
+        return run_sync(self.aevents(limit=limit))
+
+    async def aclose(self) -> None:
+        """Release connections and files. It is optional, and a later call opens them again."""
+        await self._services.aclose()
+
+    def close(self) -> None:
+        run_sync(self.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def __repr__(self) -> str:
+        return f"<Reach: {len(self.tools)} tools, {len(self.agents)} agents>"
+
+    def _caller(self, caller: Caller, principal: PrincipalLike | None) -> Caller:
+        if principal is not None:
+            caller = replace(caller, principal=Principal.of(principal))
+        return caller.within(current_caller.get()).within(self._base)

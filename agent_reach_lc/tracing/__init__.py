@@ -1,0 +1,1 @@
+"""What an owner can learn about calls: events and outcome counts."""
