@@ -1,1 +1,54 @@
-"""Tools declared once, for LangChain and CrewAI."""
+"""Declare tools once; call them from LangChain and CrewAI checked, retried and trimmed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agent_reach_lc.caller import Principal
+    from agent_reach_lc.errors import CredentialError, ReachError, RegistryError, StoreError, ToolError
+    from agent_reach_lc.langchain.callbacks import ReachCallbackHandler
+    from agent_reach_lc.langchain.executor import ReachAgentExecutor
+    from agent_reach_lc.langchain.middleware import ReachMiddleware
+    from agent_reach_lc.protocol import ApprovalRequest, CallContext, ReachResponse
+    from agent_reach_lc.reach import Reach
+    from agent_reach_lc.toolkit import ReachToolkit
+
+__all__ = [
+    "ApprovalRequest",
+    "CallContext",
+    "CredentialError",
+    "Principal",
+    "Reach",
+    "ReachAgentExecutor",
+    "ReachCallbackHandler",
+    "ReachError",
+    "ReachMiddleware",
+    "ReachResponse",
+    "ReachToolkit",
+    "RegistryError",
+    "StoreError",
+    "ToolError",
+]
+
+# Each name is imported at its first use, so that importing the package loads no framework.
+_HOMES = {
+    "caller": ("Principal",),
+    "errors": ("CredentialError", "ReachError", "RegistryError", "StoreError", "ToolError"),
+    "langchain.callbacks": ("ReachCallbackHandler",),
+    "langchain.executor": ("ReachAgentExecutor",),
+    "langchain.middleware": ("ReachMiddleware",),
+    "protocol": ("ApprovalRequest", "CallContext", "ReachResponse"),
+    "reach": ("Reach",),
+    "toolkit": ("ReachToolkit",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

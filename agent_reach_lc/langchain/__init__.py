@@ -1,0 +1,1 @@
+"""The LangChain adapter: tools, an executor, middleware and a callback handler."""

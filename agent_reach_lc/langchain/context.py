@@ -1,0 +1,82 @@
+"""Reads from a LangChain config who is calling, and as part of which run and graph node."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+
+from agent_reach_lc.caller import NOBODY, Caller, current_caller, new_id
+from agent_reach_lc.errors import did_you_mean
+from agent_reach_lc.teams.fallback import FIRST_ATTEMPT
+
+T = TypeVar("T")
+_OPTIONS = ("principal", "agent", "writes", "trace_id", "intent")
+
+
+class Recent(Generic[T]):
+    """State for runs whose end nobody tells us of. Only the latest are kept."""
+
+    def __init__(self, size: int = 4096) -> None:
+        self._size = size
+        self._items: OrderedDict[Hashable, T] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        with self._lock:
+            if key not in self._items:
+                self._items[key] = make()
+            self._items.move_to_end(key)
+            if len(self._items) > self._size:
+                self._items.popitem(last=False)
+            return self._items[key]
+
+
+_graph_runs: Recent[tuple[object, str]] = Recent()
+
+
+def caller_of(config: RunnableConfig | None) -> Caller:
+    options = config.get("configurable", {}).get("reach") if config else None
+    if not options:
+        return NOBODY
+    if not isinstance(options, Mapping):
+        raise TypeError('config["configurable"]["reach"] must be a mapping, such as {"principal": "u1"}.')
+    for key in options.keys() - _OPTIONS:
+        raise ValueError(
+            f'config["configurable"]["reach"] has no option {key!r}.{did_you_mean(key, _OPTIONS)}'
+        )
+    return Caller.of(**options)
+
+
+def node_execution(config: RunnableConfig | None) -> tuple[str, str] | None:
+    """In a LangGraph node: its task's id, which a resume or a retry keeps, and this execution's."""
+    runtime = _runtime(config)
+    if runtime is None or (info := runtime.execution_info) is None:
+        return None
+    return info.task_id, f"{info.node_first_attempt_time} {info.node_attempt}"
+
+
+def with_units(caller: Caller, config: RunnableConfig | None, parent_run_id: UUID | None) -> Caller:
+    """Add the units of work that hold a write."""
+    if node := node_execution(config):
+        runtime = _runtime(config)
+        # With no thread, the one object that all nodes of a run share stands for it. Holding it keeps its id.
+        run = (
+            runtime.execution_info.thread_id
+            or _graph_runs.get(id(runtime.control), lambda: (runtime.control, new_id()))[1]
+        )
+        return replace(caller, attempts={f"graph {run}": FIRST_ATTEMPT, f"node {node[0]}": node[1]})
+    if parent_run_id and not current_caller.get().attempts:
+        return replace(caller, attempts={f"run {parent_run_id}": FIRST_ATTEMPT})
+    return caller
+
+
+def can_interrupt(config: RunnableConfig | None) -> bool:
+    return bool(config and config.get("configurable", {}).get("__pregel_checkpointer"))
+
+
+def _runtime(config: RunnableConfig | None) -> Any:
+    return config.get("configurable", {}).get("__pregel_runtime") if config else None

@@ -1,0 +1,165 @@
+"""`ReachMiddleware`: the toolkit's tools, a window, ordered writes and fallback agents for `create_agent`."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, NotRequired, Protocol
+
+from langchain.agents.middleware import AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from agent_reach_lc.caller import Caller, new_id
+from agent_reach_lc.errors import is_pause
+from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.langchain import messages
+from agent_reach_lc.langchain.ordering import OrderedCalls, ToolResult
+from agent_reach_lc.langchain.stand_ins import Answer, StandIns
+from agent_reach_lc.teams import fallback
+from agent_reach_lc.teams.fallback import Handover, Trouble
+from agent_reach_lc.teams.window import DEFAULT_WINDOW
+
+
+class Toolkit(Protocol):
+    @property
+    def reach(self) -> ReachLike: ...
+
+    def get_tools(
+        self, ids: Any = None, *, domain: str | None = None, agent: str | None = None
+    ) -> list[BaseTool]: ...
+
+
+class ReachState(AgentState[Any]):
+    reach_task: NotRequired[Annotated[str, PrivateStateAttr]]
+
+
+class ReachMiddleware(OrderedCalls):
+    """Gives an agent the toolkit's tools, and what `ReachAgentExecutor` gives a classic one.
+
+    Args:
+        tools: Ids or globs of the tools to add. By default all, or all of `domain` or `agent_id`.
+        agent_id: The registry agent that this one is: its tools, its rights and its fallback.
+        window: The turns of this task, and the exchanges before it, that the model sees. None for all.
+        fallback_agent: A registry agent's id, an agent, a chat model, or a function from text to text.
+        fallback_model: The model for registry agents that name none. By default this agent's.
+        max_iterations: The turns after which a fallback agent, if there is one, takes over.
+    """
+
+    state_schema = ReachState
+
+    def __init__(
+        self,
+        toolkit: Toolkit,
+        *,
+        tools: str | Iterable[str] | None = None,
+        domain: str | None = None,
+        agent_id: str | None = None,
+        window: int | None = DEFAULT_WINDOW,
+        fallback_agent: Any = None,
+        fallback_model: BaseChatModel | str | None = None,
+        max_iterations: int = 15,
+    ) -> None:
+        if window is not None and window < 1:
+            raise ValueError("window must be at least 1, or None.")
+        self.tools = toolkit.get_tools(tools, domain=domain, agent=agent_id)
+        self._reach, self._agent_id, self._window = toolkit.reach, agent_id, window
+        self._fallback_agent, self._fallback_model = fallback_agent, fallback_model
+        self._max_iterations = max_iterations
+        fallback.check_stand_in(fallback_agent, self._reach.agents)
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return {"reach_task": new_id()}
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return self.before_agent(state, runtime)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        with self._as_first_attempt(request.state):
+            return super().wrap_tool_call(request, handler)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        with self._as_first_attempt(request.state):
+            return await super().awrap_tool_call(request, handler)
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
+        stand_ins = self._stand_ins(request)
+        handover = self._handover(request, self._trouble_so_far(request))
+        if handover and (reply := _reply(handover, stand_ins.run(handover, None))):
+            return reply
+        try:
+            return handler(self._narrowed(request))
+        except Exception as error:
+            handover = None if is_pause(error) else self._handover(request, fallback.model_failed(error))
+            if handover and (reply := _reply(handover, stand_ins.run(handover, None))):
+                return reply
+            raise
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
+    ) -> Any:
+        stand_ins = self._stand_ins(request)
+        handover = self._handover(request, self._trouble_so_far(request))
+        if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
+            return reply
+        try:
+            return await handler(self._narrowed(request))
+        except Exception as error:
+            handover = None if is_pause(error) else self._handover(request, fallback.model_failed(error))
+            if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
+                return reply
+            raise
+
+    def _as_first_attempt(self, state: Any) -> AbstractContextManager[Caller]:
+        intent = messages.task_of(state["messages"])
+        return fallback.first_attempt(_task_id(state), agent=self._agent_id, intent=intent)
+
+    def _narrowed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        if self._window is None:
+            return request
+        return request.override(
+            messages=messages.windowed(request.messages, self._window, _tools_of(request))
+        )
+
+    def _trouble_so_far(self, request: ModelRequest[Any]) -> Trouble | None:
+        _, turns = messages.split_task(request.state["messages"])
+        last_turn = messages.steps_of(turns[-1:], _tools_of(request))
+        return fallback.trouble_after(last_turn, turns=len(turns), limit=self._max_iterations)
+
+    def _handover(self, request: ModelRequest[Any], trouble: Trouble | None) -> Handover | None:
+        agents = trouble and fallback.stand_ins(
+            trouble, self._fallback_agent, self._agent_id, self._reach.agents
+        )
+        if not trouble or not agents:
+            return None
+        history = request.state["messages"]
+        steps = messages.steps_of(messages.split_task(history)[1], _tools_of(request))
+        brief = fallback.briefing(messages.task_of(history), trouble, steps)
+        return Handover(_task_id(request.state), trouble, brief, agents)
+
+    def _stand_ins(self, request: ModelRequest[Any]) -> StandIns:
+        return StandIns(
+            self._reach, self._fallback_model or request.model, response_format=request.response_format
+        )
+
+
+def _task_id(state: Any) -> str:
+    # A thread that was paused before this middleware was added has none.
+    return str(state.get("reach_task") or state["messages"][0].id)
+
+
+def _tools_of(request: ModelRequest[Any]) -> dict[str, BaseTool]:
+    return {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+
+
+def _reply(handover: Handover, answer: Answer | None) -> ModelResponse[Any] | None:
+    if answer is None and handover.trouble.kind != "max_iterations":
+        return None
+    answer = answer or Answer("Agent stopped due to max iterations.")
+    message = AIMessage(answer.text, response_metadata={"reach_fallback": handover.record})
+    return ModelResponse([message], answer.structured)

@@ -1,0 +1,68 @@
+"""Picks a registry's tools, and makes an offer of each."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agent_reach_lc.caller import NOBODY, Caller
+from agent_reach_lc.errors import did_you_mean
+from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.offers.builtins import BUILTIN_NAMES
+from agent_reach_lc.offers.offer import Offer
+from agent_reach_lc.registry.entries import ToolEntry, admits_agent, in_domain, matches
+from agent_reach_lc.schemas.names import tool_names
+from agent_reach_lc.schemas.portable import PortableSchema
+
+
+def select(
+    reach: ReachLike, ids: str | Iterable[str] | None, *, domain: str | None = None, agent: str | None = None
+) -> list[ToolEntry]:
+    """Raises `ValueError` for an id, glob or domain that matches nothing, as that is always a slip."""
+    tools = reach.tools
+    chosen = dict(tools) if ids is None else _by_patterns(tools, [ids] if isinstance(ids, str) else ids)
+    if domain is not None:
+        if not any(in_domain(tool, domain) for tool in tools.values()):
+            known = {tool.domain for tool in tools.values() if tool.domain}
+            raise ValueError(f"No tool is in the domain {domain!r}.{did_you_mean(domain, known)}")
+        chosen = {tool_id: tool for tool_id, tool in chosen.items() if in_domain(tool, domain)}
+    if agent is None:
+        return list(chosen.values())
+    listed = {name for tool in tools.values() if tool.allow for name in tool.allow.agents or ()}
+    if agent not in reach.agents and not matches(agent, listed):
+        raise ValueError(
+            f"The registry names no agent {agent!r}.{did_you_mean(agent, {*reach.agents, *listed})}"
+        )
+    return [tool for tool in chosen.values() if admits_agent(tool, agent, reach.agents)]
+
+
+def _by_patterns(tools: Mapping[str, ToolEntry], patterns: Iterable[str]) -> dict[str, ToolEntry]:
+    chosen = {}
+    for pattern in patterns:
+        found = (
+            [pattern] if pattern in tools else [tool_id for tool_id in tools if matches(tool_id, [pattern])]
+        )
+        if not found:
+            raise ValueError(f"No tool matches {pattern!r}.{did_you_mean(pattern, tools)}")
+        chosen.update({tool_id: tools[tool_id] for tool_id in found})
+    return chosen
+
+
+class Offers:
+    """Makes offers in one style. Names are chosen over the whole registry, so no selection changes them."""
+
+    def __init__(
+        self, reach: ReachLike, *, agent: str | None = None, strict: bool = False, snake_case: bool = False
+    ) -> None:
+        self.reach, self.strict = reach, strict
+        self.owner = Caller(agent=agent) if agent else NOBODY
+        self.names = tool_names(reach.tools, snake_case=snake_case, reserved=BUILTIN_NAMES)
+
+    def of(self, tool: ToolEntry) -> Offer:
+        reach, tool_id = self.reach, tool.tool_id
+        # A name made of a Chinese id says nothing, so the id goes where the model can read it.
+        description = tool.description if tool_id.isascii() else f"{tool_id}: {tool.description}"
+        schema = PortableSchema(tool.parameters, hidden=tool.bind, strict=self.strict)
+
+        def send(arguments: Any, caller: Caller) -> Any:
+            return reach.ainvoke(tool_id, arguments, caller=caller)
+
+        return Offer(reach, tool_id, self.names[tool_id], description, schema, tool.is_read, send, self.owner)

@@ -1,0 +1,128 @@
+"""Hands a task to fallback agents: when, to whom, and with what account of the work so far."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_reach_lc.caller import Caller, calling_as, new_id
+from agent_reach_lc.errors import did_you_mean, is_pause
+from agent_reach_lc.registry.entries import AgentEntry
+from agent_reach_lc.shaping.text import notes_of
+from agent_reach_lc.teams.steps import Step, account
+
+logger = logging.getLogger("agent_reach_lc")
+FIRST_ATTEMPT = "first"
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """Why an agent cannot go on. `agent` is the stand-in that a dead tool's entry names."""
+
+    kind: str
+    account: str
+    agent: str | None = None
+
+
+def trouble_after(turn: Sequence[Step], *, turns: int, limit: int | None) -> Trouble | None:
+    """What stops an agent that has just finished a turn: its last one is used, or a tool is down."""
+    if limit is not None and turns >= limit:
+        return Trouble("max_iterations", f"It used all of its {limit} turns.")
+    found = []
+    for step in turn:
+        if (response := step.response) and response.error and response.error.is_outage:
+            notes = [note.partition(": ")[2] for note in notes_of(response)]
+            told = " ".join([f"The tool {step.tool} is down ({response.error.code}).", *notes])
+            found.append(Trouble("tool_down", told, response.fallback_agent))
+    return max(found, key=lambda trouble: trouble.agent is not None, default=None)
+
+
+def model_failed(error: BaseException) -> Trouble:
+    # A provider's message can quote the prompt or part of a key, so the type must do.
+    return Trouble("model_failed", f"Its model failed ({type(error).__name__}).")
+
+
+def check_stand_in(given: Any, agents: Mapping[str, AgentEntry]) -> None:
+    """Refuse a wrong `fallback_agent` now, and not in the middle of an outage."""
+    if isinstance(given, str) and given not in agents:
+        raise ValueError(f"The registry has no agent {given!r}.{did_you_mean(given, agents)}")
+    if not (isinstance(given, str | None) or callable(given) or hasattr(given, "invoke")):
+        raise ValueError(
+            "fallback_agent must be a registry agent's id, an agent, a chat model or a function."
+        )
+
+
+def briefing(task: str, trouble: Trouble, steps: Sequence[Step]) -> str:
+    """All that a stand-in is told. It never sees the conversation, or what the reads returned."""
+    text = f"{task}\n\n[You are taking over this task from another agent. {trouble.account}"
+    if steps:
+        text += f"\nIts calls so far:\n{account(steps)}"
+    if any(not step.is_read for step in steps):
+        text += "\nDo not repeat a write that is done or may have happened."
+    return text + "]"
+
+
+def stand_ins(
+    trouble: Trouble, given: Any, agent_id: str | None, agents: Mapping[str, AgentEntry]
+) -> list[Any]:
+    """Who is tried, in order: the dead tool's agent, the one given in code, this agent's own fallback.
+
+    A registry agent is given as its entry, and is followed by its own fallbacks.
+    """
+    own = agents[agent_id].fallback if agent_id in agents and agent_id else None
+    found: list[Any] = []
+    for candidate in (trouble.agent, given, own):
+        while isinstance(candidate, str):
+            if candidate != agent_id and agents[candidate] not in found:
+                found.append(agents[candidate])
+            candidate = agents[candidate].fallback
+        if candidate is not None:
+            found.append(candidate)
+    return found
+
+
+def first_attempt(task_id: str, *, agent: str | None, intent: str | None) -> AbstractContextManager[Caller]:
+    """Marks the first agent's calls, so that no stand-in repeats its writes."""
+    return calling_as(Caller(agent=agent, intent=intent, attempts={f"task {task_id}": FIRST_ATTEMPT}))
+
+
+@dataclass
+class Handover:
+    """Tries stand-ins until one answers.
+
+    for agent in handover:
+        with handover.attempt(agent):
+            handover.answer = run(agent, handover.brief)
+    """
+
+    task_id: str
+    trouble: Trouble
+    brief: str
+    agents: list[Any]
+    answer: Any = None
+    agent_name: str = field(default="", init=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (agent for agent in self.agents if self.answer is None)
+
+    @contextmanager
+    def attempt(self, agent: Any) -> Iterator[None]:
+        name = (
+            getattr(agent, "agent_id", None)
+            or getattr(agent, "name", None)
+            or getattr(agent, "__name__", None)
+        )
+        self.agent_name = name or type(agent).__name__
+        try:
+            with calling_as(Caller(attempts={f"task {self.task_id}": new_id()})):
+                yield
+        except Exception as error:
+            if is_pause(error):
+                raise
+            logger.exception("The fallback agent %s failed", self.agent_name)
+
+    @property
+    def record(self) -> dict[str, str]:
+        """Goes with the answer, to say that it is a stand-in's."""
+        return {"agent": self.agent_name, "reason": self.trouble.kind}
