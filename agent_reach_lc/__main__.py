@@ -1,0 +1,3 @@
+from agent_reach_lc.cli import main
+
+main()

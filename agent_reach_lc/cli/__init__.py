@@ -1,0 +1,31 @@
+"""The `reach` command. Each command imports what it needs as it runs, so that `--help` is quick."""
+
+import typer
+
+from agent_reach_lc.cli import agents, calls, registry, writes
+from agent_reach_lc.cli.console import fail
+from agent_reach_lc.errors import ReachError
+
+app = typer.Typer(
+    help="Check, call and try out the tools of a registry.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # Its tracebacks can show variables that hold secrets.
+)
+app.command()(agents.demo)
+app.command("list")(registry.list_tools)
+app.command()(registry.validate)
+app.command()(calls.call)
+app.command()(calls.read)
+app.command()(calls.suggest)
+app.command()(agents.ask)
+app.command()(registry.schema)
+app.add_typer(writes.app, name="writes")
+
+
+def main() -> None:
+    try:
+        app()
+    except ReachError as error:
+        fail(str(error))

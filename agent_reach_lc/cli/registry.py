@@ -1,0 +1,79 @@
+"""Commands that look at a registry without calling anything."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_reach_lc.cli.console import fail, say, say_json, say_table
+from agent_reach_lc.cli.options import AsJson, Registries, sources
+from agent_reach_lc.errors import RegistryError
+
+
+def list_tools(
+    registry: Registries = None,
+    domain: Annotated[str | None, typer.Option(help="Only this domain.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the tools and agents."""
+    from agent_reach_lc.registry.checks import declared_arguments
+    from agent_reach_lc.registry.entries import in_domain
+    from agent_reach_lc.registry.loader import load_registry
+
+    loaded = load_registry(sources(registry))
+    tools = [tool for tool in loaded.tools.values() if domain is None or in_domain(tool, domain)]
+    if as_json:
+        shown = {"tool_id", "description", "domain", "parameters"}
+        say_json([{**tool.model_dump(include=shown), "read_only": tool.is_read} for tool in tools])
+        return
+    rows = []
+    for tool in tools:
+        required = tool.parameters.get("required")
+        names = [name for name in declared_arguments(tool) if name not in tool.bind]
+        arguments = ", ".join(
+            name if isinstance(required, list) and name in required else f"{name}?" for name in names
+        )
+        rows.append([tool.tool_id, "read" if tool.is_read else "write", f"{tool.description} ({arguments})"])
+    say_table(["Tool", "Kind", "Description"], rows)
+    if loaded.agents and domain is None:
+        say()
+        say_table(
+            ["Agent", "Capability"], [[agent.agent_id, agent.capability] for agent in loaded.agents.values()]
+        )
+
+
+def validate(
+    paths: Annotated[list[Path] | None, typer.Argument(help="The same as -r.")] = None,
+    registry: Registries = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report every mistake in a registry. Exits with 1 if there is any."""
+    from agent_reach_lc.registry.loader import load_registry
+
+    try:
+        loaded = load_registry(sources(paths or registry))
+    except RegistryError as error:
+        if not as_json:
+            fail(str(error), 1)
+        say_json({"valid": False, "problems": [asdict(problem) for problem in error.problems]})
+        raise typer.Exit(1) from None
+    warnings = [
+        f"tool {tool.tool_id!r}: no credential of type {tool.auth.type} is declared, so its calls will fail."
+        for tool in loaded.tools.values()
+        if tool.auth and not loaded.credential_names(tool)
+    ]
+    counts = {"tools": len(loaded.tools), "agents": len(loaded.agents)}
+    if as_json:
+        say_json({"valid": True, **counts, "problems": [], "warnings": warnings})
+        return
+    for warning in warnings:
+        say(f"Warning: {warning}", style="yellow", err=True)
+    say(f"The registry is valid. Tools: {counts['tools']}. Agents: {counts['agents']}.", style="green")
+
+
+def schema() -> None:
+    """Print the registry format's JSON Schema, for editors."""
+    from agent_reach_lc.registry.json_schema import registry_schema
+
+    say_json(registry_schema())

@@ -1,0 +1,1 @@
+"""Sample services and a tour of them, for `reach demo`."""
