@@ -32,7 +32,7 @@ def document_of(tool: ToolEntry) -> Document:
         name=tool.name or "",
         domain=tool.domain or "",
         parameters="\n".join(dict.fromkeys(_texts_in(tool.parameters))),
-        examples=tuple(getattr(tool, "examples", ())),
+        examples=tuple(tool.examples),
     )
 
 

@@ -13,15 +13,15 @@ from agent_reach_lc.discovery.meaning import MeaningIndex
 from agent_reach_lc.discovery.score import Weights
 from agent_reach_lc.discovery.vectors import Vector
 
-_KEYWORD_SCALE = 4.0
-_EXACT_LEAD = 8.0
+_KEYWORDS_AT_EVEN_ODDS = 2.5
+_EXACT_RATIO, _EXACT_LEAD = 2.0, 8.0
 # A failing tool must not stay ahead of its twin for having served the same intent before.
 _HEALTHY = 0.8
 
 
 @dataclass(frozen=True)
 class Signals:
-    """A value for each row. All but `success` are evidence: `-log(1 - x)` of a part x, which adds up."""
+    """A value for each row. All but `success` are odds: `x / (1 - x)` of a part x."""
 
     meaning: Floats
     keywords: Floats
@@ -32,7 +32,9 @@ class Signals:
 class Index:
     """The caller locks."""
 
-    def __init__(self, documents: Sequence[Document], keywords: KeywordIndex, meaning: MeaningIndex | None) -> None:
+    def __init__(
+        self, documents: Sequence[Document], keywords: KeywordIndex, meaning: MeaningIndex | None
+    ) -> None:
         self.documents = documents
         self.rows = {document.id: row for row, document in enumerate(documents)}
         self.keywords = keywords
@@ -54,18 +56,22 @@ class Index:
             self._served.setdefault(wording, set()).add(row)
 
     def signals(self, intent: Intent, vector: Vector | None, weights: Weights, success: Floats) -> Signals:
-        keywords = self.keywords.evidence(intent)
-        lead = keywords.max() + _EXACT_LEAD
+        keywords, tasks = self.keywords.evidence(intent)
+        lead = keywords.max() * _EXACT_RATIO + _EXACT_LEAD
         # A plain word may be meant as a word, even if it is also an id.
-        if intent.text in self.rows and not (intent.text.isalpha() and intent.text.islower() and keywords.any()):
+        if intent.text in self.rows and not (
+            intent.text.isalpha() and intent.text.islower() and keywords.any()
+        ):
             keywords[self.rows[intent.text]] = lead
         else:
             keywords[[row for row in self._served.get(intent.wording, ()) if success[row] >= _HEALTHY]] = lead
-        keywords /= _KEYWORD_SCALE
+        keywords /= _KEYWORDS_AT_EVEN_ODDS
 
         meaning = self.meaning.evidence(intent.text, vector) if self.meaning and vector is not None else None
         if meaning is None:
             return Signals(np.full(len(keywords), np.nan), keywords, keywords, success)
+        # One vector for several requests says little about each.
+        meaning /= max(tasks, 1) ** 1.5
         both = weights.meaning_share * meaning + (1 - weights.meaning_share) * keywords
         return Signals(meaning, keywords, np.where(np.isnan(meaning), keywords, both), success)
 

@@ -33,6 +33,11 @@ class Intent:
         return cls(text, terms, _weights(terms), clause_weights)
 
     @property
+    def length(self) -> float:
+        """Roughly, how many telling words it has."""
+        return max(sum(term.weight for term in self.terms), 1.0)
+
+    @property
     def wording(self) -> str:
         """Equal for intents that differ only in case, punctuation, inflection and function words."""
         return " ".join(term.key for term in self.terms)

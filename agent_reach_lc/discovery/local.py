@@ -33,7 +33,7 @@ class LocalEmbeddings:
 
     def __init__(self, model: str | None = None) -> None:
         try:
-            import onnxruntime
+            import onnxruntime  # type: ignore[import-untyped]
             from tokenizers import Tokenizer
         except ImportError:
             raise MissingExtra("semantic") from None
@@ -46,7 +46,9 @@ class LocalEmbeddings:
         try:
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
             self._tokenizer = Tokenizer.from_file(str(tokenizer))
-            self._pools_first = bool(pooling and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token"))
+            self._pools_first = bool(
+                pooling and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+            )
         except Exception as error:
             raise ReachError(f"The embedding model {self.model!r} cannot be loaded: {error}") from error
         self._tokenizer.no_padding()
@@ -84,7 +86,10 @@ def _finders(model: str) -> list[Callable[[str], Path | None]]:
     folder = Path(model).expanduser()
     if folder.is_dir():
         return [lambda name: folder / name if (folder / name).is_file() else None]
-    return [lambda name: _from_hub(model, name, offline=True), lambda name: _from_hub(model, name, offline=False)]
+    return [
+        lambda name: _from_hub(model, name, offline=True),
+        lambda name: _from_hub(model, name, offline=False),
+    ]
 
 
 def _from_hub(model: str, name: str, *, offline: bool) -> Path | None:

@@ -6,12 +6,19 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
 from agent_reach_lc.concurrency import forks
 from agent_reach_lc.discovery.calibration import Calibration
-from agent_reach_lc.discovery.clarity import is_at_odds, is_well_ahead
+from agent_reach_lc.discovery.clarity import (
+    BARRED_LEAD,
+    contradicts,
+    is_strong,
+    lead_needed,
+    shares_only_a_verb,
+)
 from agent_reach_lc.discovery.documents import Document
 from agent_reach_lc.discovery.history import History, PastIntent
 from agent_reach_lc.discovery.index import Index, Signals
@@ -22,6 +29,8 @@ from agent_reach_lc.discovery.score import RUNNER_UP_SHARE, Match, Weights
 from agent_reach_lc.discovery.vectors import Embedder, Embeddings, Progress, Vector, VectorCache
 
 logger = logging.getLogger(__name__)
+
+Odds = TypeVar("Odds", float, Floats)
 
 _DEFAULT_WEIGHTS = Weights()
 _RECENT_QUERIES = 256
@@ -119,22 +128,27 @@ class Ranker:
 
         is_allowed = cache(lambda row: allowed is None or allowed(index.documents[row].id))
         threshold = self.weights.threshold if threshold is None else threshold
-        relevance = -np.expm1(-signals.relevance)
-        candidates = np.flatnonzero((relevance > 0) & (relevance >= threshold * RUNNER_UP_SHARE))
-        reaching = candidates[relevance[candidates] >= threshold]
-        if not any(map(is_allowed, _descending(relevance, reaching))):
+        relevance = _from_odds(signals.relevance)
+        best = next(filter(is_allowed, _descending(relevance, _reaching(relevance, threshold))), None)
+        if best is None:
             return []
-        scores = relevance * (1 - self.weights.success * (1 - success))
+        candidates = _reaching(relevance, min(threshold, relevance[best] * RUNNER_UP_SHARE))
+        scores = _from_odds(signals.relevance * (1 - self.weights.success * (1 - success)))
         rows = list(islice(filter(is_allowed, _descending(scores, candidates)), k))
-        is_clear = _leads(rows[0], signals, is_allowed) and not is_at_odds(read, index.documents[rows[0]])
         with self._using_index:
             words = [index.keywords.matched_words(read, row) for row in rows]
+        is_clear = (
+            is_strong(float(signals.relevance[rows[0]]), read)
+            and _leads(rows[0], signals, is_allowed)
+            and not shares_only_a_verb(read, words[0])
+            and not contradicts(read, index.documents[rows[0]])
+        )
         return [
             Match(
                 tool_id=index.documents[row].id,
                 score=float(scores[row]),
-                meaning=None if math.isnan(signals.meaning[row]) else -math.expm1(-signals.meaning[row]),
-                keywords=-math.expm1(-signals.keywords[row]),
+                meaning=None if math.isnan(signals.meaning[row]) else _from_odds(float(signals.meaning[row])),
+                keywords=_from_odds(float(signals.keywords[row])),
                 success=float(success[row]),
                 terms=terms,
                 is_clear=is_clear and row == rows[0],
@@ -155,8 +169,14 @@ class Ranker:
 
     def _teach(self, index: Index, ids: set[str]) -> None:
         """Bring the index up to date with the past intents of these ids."""
-        past = {each: self._examples.of(each) + self._learned.of(each) for each in sorted(ids) if each in index.rows}
-        self._add_vectors([intent for intents in past.values() for intent in intents if intent.vector is None])
+        past = {
+            each: self._examples.of(each) + self._learned.of(each)
+            for each in sorted(ids)
+            if each in index.rows
+        }
+        self._add_vectors(
+            [intent for intents in past.values() for intent in intents if intent.vector is None]
+        )
         for document_id, intents in past.items():
             with self._using_index:
                 index.set_intents(document_id, intents)
@@ -189,6 +209,14 @@ class Ranker:
         return self._calibration.readable(intent)
 
 
+def _from_odds(odds: Odds) -> Odds:
+    return odds / (1 + odds)
+
+
+def _reaching(relevance: Floats, threshold: float) -> Rows:
+    return np.flatnonzero((relevance > 0) & (relevance >= threshold))
+
+
 def _descending(values: Floats, rows: Rows) -> Iterator[int]:
     """Rows from the highest value down. Most callers stop early, so the rest are sorted only on demand."""
     groups = [rows]
@@ -202,12 +230,8 @@ def _descending(values: Floats, rows: Rows) -> Iterator[int]:
 
 def _leads(first: int, signals: Signals, is_allowed: Callable[[int], bool]) -> bool:
     """Whether a row is well ahead on its merits, and not because the right one is failing or barred."""
-    evidence = float(signals.relevance[first])
-    if not is_well_ahead(evidence, 0) or is_well_ahead(float(signals.relevance.max()), evidence):
+    odds, lead = signals.relevance, lead_needed(has_meaning=not math.isnan(signals.meaning[first]))
+    if odds.max() >= odds[first] * BARRED_LEAD:
         return False
-    for row in _descending(signals.relevance, np.flatnonzero(signals.relevance)):
-        if is_well_ahead(evidence, float(signals.relevance[row])):
-            break
-        if row != first and is_allowed(row):
-            return False
-    return True
+    rivals = _descending(odds, np.flatnonzero(odds * lead > odds[first]))
+    return not any(row != first and is_allowed(row) for row in rivals)

@@ -1,32 +1,34 @@
 """The Reach Score: its settings, and a match with the parts that made it.
 
-    relevance = 1 - (1 - meaning) ** m * (1 - keywords) ** k
-    score     = relevance * (1 - s * (1 - success))
+With `odds(x) = x / (1 - x)`:
+
+    odds(relevance) = m * odds(meaning) + k * odds(keywords)
+    odds(score)     = odds(relevance) * (1 - s * (1 - success))
 
 `m` and `k` are the weights of meaning and keywords, scaled to sum to 1, and `s` is the weight of success.
-Relevance is thus a weighted mean of the two parts that leans to the stronger. With no meaning it is keywords.
+Relevance thus lies between its two parts and leans to the stronger. With no meaning it equals keywords.
 """
 
 import math
 from dataclasses import dataclass
 
-WEAK_SCORE = 0.35
+WEAK_SCORE = 0.45
 """A match below this is weak: it is more often wrong than right."""
 
-RUNNER_UP_SHARE = 0.6
-"""The share of the threshold that the other matches need, once one has reached it."""
+RUNNER_UP_SHARE = 0.5
+"""Once one match has reached the threshold, others below it are kept if they have this share of the best."""
 
 
 @dataclass(frozen=True)
 class Weights:
     """What each signal counts for."""
 
-    meaning: float = 0.65
+    meaning: float = 0.6
     """Likeness by embeddings. Only its ratio to `keywords` matters."""
-    keywords: float = 0.35
-    success: float = 0.4
-    """The share of its score that a tool loses when all its calls fail."""
-    threshold: float = 0.26
+    keywords: float = 0.4
+    success: float = 0.6
+    """The share of its odds that a tool loses when all its calls fail."""
+    threshold: float = 0.32
     """The answer is "no tool" unless one is this relevant. Failures do not count against it."""
 
     def __post_init__(self) -> None:

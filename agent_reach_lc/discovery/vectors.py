@@ -105,7 +105,10 @@ class Embedder:
                 self._cache.put({key: packed})
                 break
             is_comparable = len(stored) == len(packed)
-            if is_comparable and np.linalg.norm(np.frombuffer(stored, _STORED_AS) - vector) < _SAME_MODEL_DISTANCE:
+            if (
+                is_comparable
+                and np.linalg.norm(np.frombuffer(stored, _STORED_AS) - vector) < _SAME_MODEL_DISTANCE
+            ):
                 return stored
         return packed
 

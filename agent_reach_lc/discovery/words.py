@@ -8,12 +8,14 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 from agent_reach_lc.discovery.actions import READ, VERBS
 
 # Thai and Lao, kana, Han and Hangul. Korean has spaces, but joins its particles to its words.
-_UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
+_UNSPACED = (
+    "\u0e01-\u0eff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
+)
 # Vowel signs of Indic scripts are not letters to `re`, but they are inside words.
 _RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
 _IDENTIFIER_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
@@ -23,7 +25,7 @@ _LONGEST_WORD = 40
 _PREFIX_LENGTH = 4
 
 _CHARACTER_WEIGHT = 0.7
-_PREFIX_WEIGHT = 0.3
+_PREFIX_WEIGHT = 0.4
 _COMMON_WEIGHT = 0.4
 _SYNONYM_WEIGHT = 0.4
 _PHRASE_WEIGHT = 0.3
@@ -47,9 +49,13 @@ _FUNCTION_CHARACTERS = frozenset("的了吗呢吧啊呀我你您他她它们请�
 _COMMON_WORDS = word_set(
     """get give find show tell help need want like know look use make provide fetch retrieve return obtain
     information info detail specific given based tool api function able assist assistance try
-    all no not one new good best way thing"""
+    all no not one new good best great way thing any many few several every only same very well now
+    available various different particular certain possible current relevant related regarding interested
+    include offer allow see take go come say think between around"""
 )
-_COMMON_PAIRS = word_set("查询 获取 信息 根据 提供 进行 需要 可以 想要 知道 指定 返回 工具 使用 通过 用于 相关 如何")
+_COMMON_PAIRS = word_set(
+    "查询 获取 信息 根据 提供 进行 需要 可以 想要 知道 指定 返回 工具 使用 通过 用于 相关 如何"
+)
 
 
 class Term(NamedTuple):
@@ -84,6 +90,11 @@ def words_of(text: str) -> list[str]:
     """Every word in lower case, with identifiers split. A run of unspaced script is one word."""
     runs = _RUN.findall(unicodedata.normalize("NFKC", text))
     return [part.casefold() for unspaced, spaced in runs for part in _parts(unspaced or spaced)]
+
+
+def is_telling(word: str) -> bool:
+    """Whether a word is more than a function word, a number, or one that any description may hold."""
+    return any(term.weight == 1 for term in terms_of(word))
 
 
 def is_unspaced(word: str) -> bool:
