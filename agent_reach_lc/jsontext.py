@@ -2,25 +2,26 @@
 
 import hashlib
 import json
+import re
 from itertools import islice
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
-# NaN and Infinity are not JSON. As text they survive, and what we write stays valid.
-_decode = json.JSONDecoder(parse_constant=str).decode
-# The C parser holds the GIL throughout, unless it has Python code to call.
-_decode_sharing_gil = json.JSONDecoder(parse_constant=str, object_hook=lambda found: found).decode
+# A parser holds the GIL throughout, unless it has Python code to call.
+_decode_sharing_gil = json.JSONDecoder(object_hook=lambda found: found).decode
+# A whole pair or an escaped backslash is matched too, so that it is passed over.
+_SURROGATE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
 
 LARGE_TEXT = 500_000
 """Work on more characters than this belongs in a worker thread."""
 
 
 def dumps(value: Any) -> str:
-    return encodable(_encode(value))
+    """NaN and Infinity are written as text, and bytes as base64. Raises `ValueError` for what has no JSON form."""
+    return to_json(value, bytes_mode="base64", inf_nan_mode="strings").decode()
 
 
 def dumps_sharing_gil(value: Any, _depth: int = 0) -> str:
@@ -28,12 +29,8 @@ def dumps_sharing_gil(value: Any, _depth: int = 0) -> str:
     if _depth > 3 or not isinstance(value, dict | list):
         return dumps(value)
     if len(value) > 8:
-        kind, items, step = (
-            type(value),
-            iter(value.items() if isinstance(value, dict) else value),
-            len(value) // 256 + 8,
-        )
-        pieces = [dumps(kind(islice(items, step)))[1:-1] for _ in range(0, len(value), step)]
+        items, step = iter(value.items() if isinstance(value, dict) else value), len(value) // 64 + 8
+        pieces = [dumps(type(value)(islice(items, step)))[1:-1] for _ in range(0, len(value), step)]
     elif isinstance(value, dict):
         pieces = [f"{dumps(key)}:{dumps_sharing_gil(inner, _depth + 1)}" for key, inner in value.items()]
     else:
@@ -42,21 +39,26 @@ def dumps_sharing_gil(value: Any, _depth: int = 0) -> str:
 
 
 def loads(text: str) -> Any:
-    """Parse JSON. Raises `ValueError` for anything else, too deep a nesting included."""
+    """Parse JSON. Raises `ValueError` for anything else, too deep a nesting included.
+
+    Half of a surrogate pair (an emoji cut in two upstream) becomes U+FFFD, as nothing downstream can carry it.
+    """
+    if "\\ud" in text or "\\uD" in text:
+        text = _SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     try:
-        return _decode_sharing_gil(text) if len(text) > LARGE_TEXT else _decode(text)
+        return _decode_sharing_gil(text) if len(text) > LARGE_TEXT else from_json(encodable(text))
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 
 
 def plain(value: Any) -> Any:
     """A copy made of JSON values alone. Decimals and dates become text. Raises `ValueError`."""
-    return loads(to_json(value, bytes_mode="base64", inf_nan_mode="strings").decode())
+    return loads(dumps(value))
 
 
 def encodable(text: str) -> str:
-    """Escape lone surrogates (an emoji cut in half upstream), which UTF-8 cannot carry."""
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+    """Replace lone surrogates, which UTF-8 cannot carry."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
 def digest(*values: Any) -> str:

@@ -79,6 +79,8 @@ def _as_response(result: Any) -> ReachResponse:
     if isinstance(result, bytes | bytearray):
         return ReachResponse(data=binary_result(bytes(result), "application/octet-stream"))
     try:
-        return ReachResponse(data=result if type(result) is str else jsontext.plain(result))
+        return ReachResponse(
+            data=jsontext.encodable(result) if type(result) is str else jsontext.plain(result)
+        )
     except ValueError as error:
         return ReachResponse.failure("bad_reply", f"The tool's result is not JSON: {error}.", no_effect=False)

@@ -5,11 +5,13 @@ from copy import deepcopy
 from typing import Any
 
 from crewai.tools import BaseTool
+from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure, ToolFailureReason
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from agent_reach_lc.caller import NOBODY
 from agent_reach_lc.concurrency.bridge import run_sync
+from agent_reach_lc.crewai import text_mode
 from agent_reach_lc.crewai.context import caller_of_task
 from agent_reach_lc.offers.offer import Offer, ResultText
 
@@ -39,12 +41,22 @@ class ReachCrewTool(BaseTool):
     async def arun(self, packed: Any = None, /, **arguments: Any) -> Any:
         return await super().arun(arguments if packed is None else packed)
 
+    def to_structured_tool(self) -> CrewStructuredTool:
+        text_mode.install()  # Before each task, as a program may clear CrewAI's hooks.
+        return super().to_structured_tool()
+
     def _run(self, packed: Any = None, /, **arguments: Any) -> Any:
-        return run_sync(self._arun(packed, **arguments))
+        return run_sync(self._call(arguments if packed is None else packed, text_mode.take(self.offer)))
 
     async def _arun(self, packed: Any = None, /, **arguments: Any) -> Any:
+        return await self._call(arguments if packed is None else packed, text_mode.take(self.offer))
+
+    async def _call(self, arguments: Any, written: text_mode.WrittenCall | None) -> ResultText | ToolFailure:
+        if written and written.names_another_tool:
+            message = f"There is no tool {written.name!r}. Nothing was run."
+            return ToolFailure(message=message, reason=ToolFailureReason.UNKNOWN_TOOL)
         caller = NOBODY if self.offer.is_read else caller_of_task()
-        response = await self.offer.call(arguments if packed is None else packed, caller)
+        response = await self.offer.call(written.arguments if written else arguments, caller)
         if response.ok:
             return ResultText.of(response)
         code = response.error.code

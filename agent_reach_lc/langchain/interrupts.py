@@ -4,7 +4,10 @@ LangGraph matches answers to interrupts by their order alone. The calls of one n
 after a resume, or with other arguments, so each answer is tied here to the request that was really shown.
 """
 
+import asyncio
 import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -20,12 +23,31 @@ class _Node:
     shown: dict[int, str] = field(default_factory=dict)
     execution: str = ""
     asked: int = 0
+    writing: int = 0
     answers: list[tuple[str | None, bool]] = field(default_factory=list)
     pause: Exception | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 _nodes: Recent[_Node] = Recent()
+
+
+@asynccontextmanager
+async def among_siblings(task_id: str, *, is_write: bool) -> AsyncIterator[None]:
+    """Holds an interrupt back until the node's other writes end, as a loop that ends would cut them short."""
+    node = _nodes.get(task_id, _Node)
+    with node.lock:
+        node.writing += is_write
+    try:
+        try:
+            yield
+        finally:
+            with node.lock:
+                node.writing -= is_write
+    except Exception as error:
+        while is_pause(error) and node.writing:
+            await asyncio.sleep(0.005)
+        raise
 
 
 def ask(request: ApprovalRequest, task_id: str, execution: str) -> bool:

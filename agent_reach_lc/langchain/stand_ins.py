@@ -50,7 +50,7 @@ class StandIns:
         answer: Answer | None = handover.answer
         return answer
 
-    def _runnable(self, agent: Any) -> Runnable[str, Answer]:
+    def _runnable(self, agent: Any) -> Runnable[Any, Answer]:
         if isinstance(agent, AgentEntry):
             agent = self._from_registry(agent)
         chain: Runnable[Any, Any]

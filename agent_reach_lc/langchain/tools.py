@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.callbacks import AsyncCallbackManagerForToolRun, CallbackManagerForToolRun
+from langchain_core.callbacks import CallbackManager
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import Field, SkipValidation
 
@@ -27,7 +27,7 @@ class ReachTool(StructuredTool):
     @classmethod
     def of(cls, offer: Offer) -> "ReachTool":
         async def coroutine(**arguments: Any) -> str:
-            return ResultText.of(await _call(offer, arguments, None))
+            return ResultText.of(await _call(offer, arguments, None, None))
 
         def func(**arguments: Any) -> str:
             return run_sync(coroutine(**arguments))
@@ -43,41 +43,69 @@ class ReachTool(StructuredTool):
             offer=offer,
         )
 
+    # With nobody listening, the base class's bookkeeping costs as much as the call itself, so it is skipped.
+
+    def run(self, tool_input: Any, *args: Any, **options: Any) -> Any:
+        manager = None if args else self._callbacks(options)
+        if manager is None or manager.handlers:
+            return super().run(tool_input, *args, **options)
+        response = run_sync(_call(self.offer, tool_input, options.get("config"), manager))
+        return self._output(response, options.get("tool_call_id"))
+
+    async def arun(self, tool_input: Any, *args: Any, **options: Any) -> Any:
+        manager = None if args else self._callbacks(options)
+        if manager is None or manager.handlers:
+            return await super().arun(tool_input, *args, **options)
+        response = await _call(self.offer, tool_input, options.get("config"), manager)
+        return self._output(response, options.get("tool_call_id"))
+
+    def _callbacks(self, options: dict[str, Any]) -> CallbackManager:
+        verbose = self.verbose or bool(options.get("verbose"))
+        return CallbackManager.configure(options.get("callbacks"), self.callbacks, verbose)
+
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
         # By position: as keywords, arguments named `config`, `run_manager` or `self` would be lost.
         return (tool_input, tool_call_id), {}
 
-    def _run(  # type: ignore[override]
-        self, arguments: Any, call_id: str | None, run_manager: CallbackManagerForToolRun | None = None
-    ) -> Any:
-        return self._output(run_sync(_call(self.offer, arguments, run_manager)), call_id)
+    def _run(self, arguments: Any, call_id: str | None, run_manager: Any = None) -> Any:  # type: ignore[override]
+        response = run_sync(_call(self.offer, arguments, None, run_manager))
+        return self._output(response, call_id), response
 
-    async def _arun(  # type: ignore[override]
-        self, arguments: Any, call_id: str | None, run_manager: AsyncCallbackManagerForToolRun | None = None
-    ) -> Any:
-        return self._output(await _call(self.offer, arguments, run_manager), call_id)
+    async def _arun(self, arguments: Any, call_id: str | None, run_manager: Any = None) -> Any:  # type: ignore[override]
+        response = await _call(self.offer, arguments, None, run_manager)
+        return self._output(response, call_id), response
 
-    def _output(self, response: ReachResponse, call_id: str | None) -> tuple[Any, ReachResponse]:
+    def _output(self, response: ReachResponse, call_id: str | None) -> ToolMessage | ResultText:
         if call_id is None:
-            return ResultText.of(response), response
+            return ResultText.of(response)
         status = "success" if response.ok else "error"
-        message = ToolMessage(
+        return ToolMessage(
             response.text, artifact=response, tool_call_id=call_id, name=self.name, status=status
         )
-        return message, response
 
 
-async def _call(offer: Offer, arguments: Any, run_manager: Any) -> ReachResponse:
-    config = var_child_runnable_config.get()
-    caller: Caller = context.caller_of(config)
-    if not offer.is_read:
-        caller = context.with_units(caller, config, run_manager and run_manager.parent_run_id)
-    response = await offer.call(arguments, caller)
-    while response.approval and context.can_interrupt(config) and (node := context.node_execution(config)):
+async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, manager: Any) -> ReachResponse:
+    # An interrupt, and any LangChain call that a Python tool makes, look for the config here.
+    token = var_child_runnable_config.set(config := config or var_child_runnable_config.get())
+    try:
+        caller = context.caller_of(config)
+        if not offer.is_read:
+            caller = context.with_units(caller, config, manager and manager.parent_run_id)
+        if not (node := context.can_interrupt(config) and context.node_execution(config)):
+            return await offer.call(arguments, caller)
+        async with interrupts.among_siblings(node[0], is_write=not offer.is_read):
+            return await _call_until_decided(offer, arguments, caller, node)
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+async def _call_until_decided(
+    offer: Offer, arguments: Any, caller: Caller, node: tuple[str, str]
+) -> ReachResponse:
+    while (response := await offer.call(arguments, caller)).approval:
         if not interrupts.ask(response.approval, *node):
             return refusal(*DENIED, tool_id=offer.tool_id)
         caller = replace(caller, approved=(*caller.approved, response.approval.id))
-        response = await offer.call(arguments, caller)
     return response
 
 

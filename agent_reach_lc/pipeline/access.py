@@ -1,7 +1,7 @@
 """Decides whether this caller may call this tool, and records each refusal."""
 
 from agent_reach_lc.caller import Caller, Principal
-from agent_reach_lc.expressions import Expression
+from agent_reach_lc.pipeline.adapters import sees_principal
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent
@@ -13,12 +13,11 @@ class Gate:
         self._tool, self._agents = tool, registry.agents
         self._allow = tool.allow or Allow()
         self._is_write = not tool.is_read
-        rule = tool.result_validation
         self._needs_principal = (
             require_principal
             or tool.require_principal
             or bool(tool.bind)
-            or (isinstance(rule, str) and Expression(rule).uses_principal)
+            or sees_principal(tool.result_validation)
             or any(registry.credential(name).per_principal for name in registry.credential_names(tool))
         )
 

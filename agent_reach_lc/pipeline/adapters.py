@@ -38,11 +38,17 @@ def compile_adapter(adapter: Any) -> Converter:
     return build_fields
 
 
-def _from_function(function: Callable[..., Any]) -> Converter:
+def sees_principal(rule: str | Callable[..., Any] | None) -> bool:
+    if isinstance(rule, str | None):
+        return rule is not None and Expression(rule).uses_principal
     try:
-        takes_principal = "principal" in inspect.signature(function).parameters
+        return "principal" in inspect.signature(rule).parameters
     except ValueError:  # A built-in such as `bool`.
-        takes_principal = False
+        return False
+
+
+def _from_function(function: Callable[..., Any]) -> Converter:
+    takes_principal = sees_principal(function)
 
     async def convert(value: Any, request: ReachRequest) -> Any:
         bound = (

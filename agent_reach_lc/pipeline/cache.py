@@ -43,7 +43,8 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
             unannounced.add(upstream)
 
     async def invalidate(request: ReachRequest, call: Next) -> ReachResponse:
-        await advance()  # Before too, in case this process does not live to see the end.
+        if is_cached and services.store.is_shared:
+            await advance()  # Before too, in case this process does not live to see the end.
         try:
             return await call(request)
         finally:

@@ -41,6 +41,8 @@ async def read(
     search: str | None,
     offset: int,
 ) -> ReachResponse:
+    if not isinstance(handle, str):
+        return refusal("bad_query", "There is no handle. A result that was not cut has none.")
     try:
         text = await results.get(handle.strip(), caller.principal_id)
         if text is not None:

@@ -134,10 +134,10 @@ class _Ledger:
     async def _settle(self, record: WriteRecord, response: ReachResponse, may_have_landed: bool) -> None:
         change = _settlement(record, response, may_have_landed)
         try:
-            await self._ledger.change(record.id, change)
+            await (self._ledger.change(record.id, change) if change else self._ledger.forget(record.id))
         except StoreError as error:
             logger.error("Write %s is not yet settled: %s", record.id, error)
-            self._unsettled.append((record.id, change))
+            self._unsettled.append((record.id, change or (lambda record: None)))
 
     def _answer(self, action: str, record: WriteRecord) -> ReachResponse:
         if action == "conflict":
@@ -176,12 +176,14 @@ class _Ledger:
         return response
 
 
-def _settlement(claimed: WriteRecord, response: ReachResponse, may_have_landed: bool) -> Change:
+def _settlement(claimed: WriteRecord, response: ReachResponse, may_have_landed: bool) -> Change | None:
+    """How the record changes; None if it is of no further use."""
     if response.status == "unknown":
         resendable = claimed.resendable or bool(response.error and response.error.retryable)
         return lambda record: replace(record, state="unknown", may_have_landed=True, resendable=resendable)
-    if not may_have_landed and not response.ok:
-        return lambda record: None
+    is_asked_for = claimed.key or claimed.attempts or claimed.dedupe_until
+    if not is_asked_for or not (may_have_landed or response.ok):
+        return None
     result = to_record(response)
     if rough_length(response.data, MAX_RECORDED_RESULT) > MAX_RECORDED_RESULT:
         result.update(

@@ -93,7 +93,7 @@ def build(tool: ToolEntry, services: Services) -> Stage:
     async def trim(request: ReachRequest, call: Next) -> ReachResponse:
         response = await call(request)
         if response.error:
-            # A reply that failed validation may be someone else's row, so only its error fields are quoted.
+            # A reply that failed validation is not to be used, so only its error fields are quoted.
             reason = trimmer.reason(response.data, any_field=response.error.code != "invalid_result")
             response.data = None
             if reason:

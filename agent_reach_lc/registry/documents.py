@@ -167,17 +167,21 @@ def _yaml_events(text: str) -> Iterator[Any]:
         yield from yaml.parse(text, _Loader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        source = text.split("\n")[mark.line : mark.line + 1] if mark else []
-        hint = " Indent with spaces, not tabs." if source and source[0].lstrip(" ")[:1] == "\t" else ""
-        hint = hint or (
-            " Put a value that holds { or }, or a colon and a space, in quotes." if source else ""
-        )
+        hint = _hint_for("".join(text.split("\n")[mark.line : mark.line + 1])) if mark else ""
         raise _Unreadable(
             mark.line + 1 if mark else None, f"Not valid YAML: {error.problem}.{hint}"
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise _Unreadable(line, f"Not valid YAML: {error.reason}.") from None
+
+
+def _hint_for(line: str) -> str:
+    if line.lstrip(" ").startswith("\t"):
+        return " Indent with spaces, not tabs."
+    if line.count("{") > 1 or line.count(": ") > 1:
+        return " Put a value that holds braces, or a colon and a space, in quotes."
+    return ""
 
 
 def _refuse_tag(event: Any, line: int) -> None:

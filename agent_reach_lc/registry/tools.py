@@ -11,7 +11,7 @@ from agent_reach_lc.registry.endpoints import HttpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import Signature, find_function
 from agent_reach_lc.registry.keys import Shape
-from agent_reach_lc.registry.layouts import OTHER_TOOL_KEYS, merge_under
+from agent_reach_lc.registry.layouts import OTHER_TOOL_KEYS, merge_under, translate_tool
 from agent_reach_lc.registry.nodes import MapNode, from_python, to_python
 from agent_reach_lc.registry.parameters import check_schema, read_schema
 from agent_reach_lc.templates import placeholders
@@ -45,6 +45,8 @@ class ToolBuilder:
         """The entry, or None if it has a mistake. `node` and `defaults` are already translated."""
         label = label_of("tool", node.get("tool_id"))
         TOOL.check_keys(node, label, self._problems, OTHER_TOOL_KEYS)
+        if isinstance(node.get("endpoint"), str):  # Its key was misspelt, so translation passed it over.
+            translate_tool(node, self._problems)
         own_keys = set(node)
         for layer in defaults:
             merge_under(node, _for_endpoint_of(node, layer))

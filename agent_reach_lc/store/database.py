@@ -14,10 +14,10 @@ from agent_reach_lc.errors import StoreError
 from agent_reach_lc.store.migrations import APPLICATION_ID, STEPS
 
 T = TypeVar("T")
-Mode = Literal["read", "write", "durable"]
+Mode = Literal["read", "write", "ledger", "durable"]
 
 # A write has no way round the ledger, so it waits longer. A read can go on without its cache.
-_PATIENCE_S = {"read": 1.0, "write": 1.0, "durable": 10.0}
+_PATIENCE_S = {"read": 1.0, "write": 1.0, "ledger": 10.0, "durable": 10.0}
 _REST_S = 2.0
 
 
@@ -35,7 +35,7 @@ class Database:
         """Run `work` as one transaction. A `durable` one is on the disk before this returns."""
         if self.path is None:
             return self._transact(work, mode)
-        if mode != "durable" and time.monotonic() < self._resting_until:
+        if mode in ("read", "write") and time.monotonic() < self._resting_until:
             raise StoreError(f"The store {self.path} failed a moment ago.")
         return await in_thread(self._transact, work, mode)
 

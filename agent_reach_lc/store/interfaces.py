@@ -56,6 +56,8 @@ class Ledger(Protocol):
     async def change(self, write_id: str, change: Callable[[WriteRecord], WriteRecord | None]) -> bool:
         """Atomically replace a record, or delete it for None. Says whether there was one."""
 
+    async def forget(self, write_id: str) -> None: ...
+
     async def unresolved(self) -> list[WriteRecord]:
         """The records that are not `done`, oldest first."""
 

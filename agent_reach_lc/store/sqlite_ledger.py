@@ -15,6 +15,7 @@ T = TypeVar("T")
 MEMORY_BYTES = 32 << 20
 FILE_BYTES = 4 << 30
 _ROW_OVERHEAD = 500
+_DELETE = "DELETE FROM writes WHERE id = ?"
 _BY_UNIT = "SELECT write_id FROM write_units WHERE unit = ? AND attempt {} ?"
 
 
@@ -44,10 +45,16 @@ class SqliteLedger:
             if row and (changed := change(_record(row[0]))):
                 self._save(connection, changed)
             elif row:
-                connection.execute("DELETE FROM writes WHERE id = ?", (write_id,))
+                connection.execute(_DELETE, (write_id,))
             return row is not None
 
-        return await self._database.run(work, "durable")
+        # Not durable: if power fails and this is lost, the write is unknown, which is safe.
+        return await self._database.run(work, "ledger")
+
+    async def forget(self, write_id: str) -> None:
+        await self._database.run(
+            lambda connection: connection.execute(_DELETE, (write_id,)).close(), "ledger"
+        )
 
     async def unresolved(self) -> list[WriteRecord]:
         query = "SELECT record FROM writes WHERE keep_until IS NULL"
@@ -76,7 +83,8 @@ class SqliteLedger:
         # An unknown write is filed under no attempt, so that it bears on every attempt at its units.
         unknown = record.state == "unknown"
         units = [(record.id, scope + unit, "" if unknown else at) for unit, at in record.attempts.items()]
-        connection.executemany("INSERT OR REPLACE INTO write_units VALUES (?, ?, ?)", units)
+        if units:
+            connection.executemany("INSERT OR REPLACE INTO write_units VALUES (?, ?, ?)", units)
         return size
 
     def _check_room(self, connection: Connection, size: int) -> None:

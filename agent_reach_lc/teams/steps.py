@@ -45,9 +45,7 @@ def account(steps: Sequence[Step]) -> str:
 
 
 def _line(step: Step) -> str:
-    arguments = (
-        step.arguments if isinstance(step.arguments, str) else jsontext.dumps(jsontext.plain(step.arguments))
-    )
+    arguments = step.arguments if isinstance(step.arguments, str) else jsontext.dumps(step.arguments)
     line = f"- {step.tool} {jsontext.shorten(arguments, 120 if step.is_read else 400)}"
     response = step.response
     if response is None:
