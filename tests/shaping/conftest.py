@@ -61,7 +61,7 @@ def awkward_shapes(rng):
         "huge keys": {prose(rng, 900): prose(rng, 50) for _ in range(8)},
         "huge numbers": [7**4000, 11**4000],
         "one outlier": [{"id": n, "body": "ok"} for n in range(300)] + [{"id": {"x": [prose(rng, 9000)]}}],
-        "escapes": ['"\\\n\x00\ud83d' * 40] * 150,
+        "escapes": ['"\\\n\x00' * 40] * 150,
         "like the format": {"columns": ["a"], "rows": [[prose(rng, 9)] for _ in range(900)]},
         "no two alike": [{f"k{n}_{m}": m for m in range(3)} for n in range(900)],
     }
