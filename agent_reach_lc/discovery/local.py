@@ -15,7 +15,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # The 8-bit file is a quarter of the size and nearly twice as fast, and ranks as well.
 _MODEL_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _POOLING_FILE = "1_Pooling/config.json"
-_MOST_TOKENS = 128
+# Time grows with length, and the start of a text says what it is about.
+_MOST_TOKENS = 96
 _MOST_CHARACTERS = _MOST_TOKENS * 20
 
 
