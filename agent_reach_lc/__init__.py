@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agent_reach_lc.caller import Principal
+    from agent_reach_lc.discovery.score import Match, Weights
     from agent_reach_lc.errors import CredentialError, ReachError, RegistryError, StoreError, ToolError
     from agent_reach_lc.langchain.callbacks import ReachCallbackHandler
     from agent_reach_lc.langchain.executor import ReachAgentExecutor
     from agent_reach_lc.langchain.middleware import ReachMiddleware
+    from agent_reach_lc.langchain.retriever import ReachToolRetriever
     from agent_reach_lc.protocol import ApprovalRequest, CallContext, ReachResponse
     from agent_reach_lc.reach import Reach
     from agent_reach_lc.toolkit import ReachToolkit
@@ -17,6 +19,7 @@ __all__ = [
     "ApprovalRequest",
     "CallContext",
     "CredentialError",
+    "Match",
     "Principal",
     "Reach",
     "ReachAgentExecutor",
@@ -24,19 +27,23 @@ __all__ = [
     "ReachError",
     "ReachMiddleware",
     "ReachResponse",
+    "ReachToolRetriever",
     "ReachToolkit",
     "RegistryError",
     "StoreError",
     "ToolError",
+    "Weights",
 ]
 
 # Each name is imported at its first use, so that importing the package loads no framework.
 _HOMES = {
     "caller": ("Principal",),
+    "discovery.score": ("Match", "Weights"),
     "errors": ("CredentialError", "ReachError", "RegistryError", "StoreError", "ToolError"),
     "langchain.callbacks": ("ReachCallbackHandler",),
     "langchain.executor": ("ReachAgentExecutor",),
     "langchain.middleware": ("ReachMiddleware",),
+    "langchain.retriever": ("ReachToolRetriever",),
     "protocol": ("ApprovalRequest", "CallContext", "ReachResponse"),
     "reach": ("Reach",),
     "toolkit": ("ReachToolkit",),

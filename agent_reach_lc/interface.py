@@ -1,9 +1,10 @@
 """All that the adapters know of the core."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from agent_reach_lc.caller import Caller
+from agent_reach_lc.discovery.score import Match
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import AgentEntry, ToolEntry
 
@@ -18,6 +19,16 @@ class ReachLike(Protocol):
     async def ainvoke(
         self, tool_id: str, arguments: Any = None, *, caller: Caller = ...
     ) -> ReachResponse: ...
+
+    async def adiscover(
+        self,
+        intent: str,
+        *,
+        k: int = 5,
+        where: Callable[[ToolEntry], bool] | None = None,
+        threshold: float | None = None,
+        caller: Caller = ...,
+    ) -> list[Match]: ...
 
     async def aread(
         self,

@@ -1,6 +1,6 @@
 """`Reach`: a loaded registry, and the way to call its tools."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from types import MappingProxyType
@@ -16,9 +16,11 @@ from agent_reach_lc.caller import (
     current_caller,
     new_id,
 )
-from agent_reach_lc.concurrency.bridge import run_sync
+from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.credentials.base import RefreshTokenSink
 from agent_reach_lc.credentials.secrets import Secrets, SecretSource
+from agent_reach_lc.discovery.score import Match, Weights
+from agent_reach_lc.finder import Finder, Rule
 from agent_reach_lc.pipeline import handles, runner, unknown_writes
 from agent_reach_lc.pipeline.services import Approver, Options, Services
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
@@ -28,7 +30,7 @@ from agent_reach_lc.registry.loader import Source, load_registry
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens
 from agent_reach_lc.store import open_store
-from agent_reach_lc.store.interfaces import Event, OutcomeCount
+from agent_reach_lc.store.interfaces import Event, LearnedIntent, OutcomeCount
 from agent_reach_lc.tracing.events import Events
 from agent_reach_lc.wire import HttpClient
 
@@ -36,8 +38,10 @@ from agent_reach_lc.wire import HttpClient
 class Reach:
     """Calls a registry's tools, from any thread or event loop. Make one with `from_registry`."""
 
-    def __init__(self, services: Services, base: Caller, functions: Mapping[str, Callable[..., Any]]) -> None:
-        self._services, self._base, self._functions = services, base, functions
+    def __init__(
+        self, services: Services, finder: Finder, base: Caller, functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        self._services, self._finder, self._base, self._functions = services, finder, base, functions
 
     @classmethod
     def from_registry(
@@ -45,6 +49,9 @@ class Reach:
         source: Source,
         *,
         store: str | None = None,
+        embeddings: Any = None,
+        weights: Weights | None = None,
+        learn_from_calls: bool = True,
         functions: Mapping[str, Callable[..., Any]] | None = None,
         secrets: SecretSource | None = None,
         writes: WriteMode = "allow",
@@ -61,6 +68,9 @@ class Reach:
         Args:
             source: A file, a folder, a dict, or a list of them.
             store: `sqlite:///path`. With none, state stays in bounded memory and no file is written.
+            embeddings: For discovery by meaning: a LangChain `Embeddings`, `"local"`, or `"local:"` and a model.
+            weights: The weights and the threshold of the Reach Score.
+            learn_from_calls: Whether an intent is learned when a tool found for it is then called with success.
             functions: Functions that entries refer to by name.
             secrets: A folder, a mapping, or a function of a name and a principal. The environment comes after.
             writes: `deny` refuses every write; `dry_run` returns its request unsent.
@@ -89,7 +99,8 @@ class Reach:
         )
         opened = open_store(store)
         services = Services(registry, opened, Events(opened.history, on_event), options, runner.run)
-        return cls(services, base, functions or {})
+        finder = Finder(services, embeddings, weights, learns_from_calls=learn_from_calls)
+        return cls(services, finder, base, functions or {})
 
     @property
     def tools(self) -> Mapping[str, ToolEntry]:
@@ -102,6 +113,7 @@ class Reach:
     def add(self, source: Source) -> None:
         """Load more entries. One with an existing id takes its place. A mistake changes nothing."""
         self._services.use(load_registry(source, functions=self._functions, base=self._services.registry))
+        self._finder.registry_changed()
 
     def context(
         self,
@@ -135,29 +147,14 @@ class Reach:
         """Call a tool. A failed call does not raise: the response says so. `caller` is for adapters."""
         caller = self._caller(caller, principal)
         trace_id = trace_id or caller.trace_id or new_id()
-        return await self._services.call(ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id))
-
-    def invoke(
-        self,
-        tool_id: str,
-        arguments: Any = None,
-        *,
-        idempotency_key: str | None = None,
-        trace_id: str | None = None,
-        principal: PrincipalLike | None = None,
-        caller: Caller = NOBODY,
-    ) -> ReachResponse:
-        """The sync twin of `ainvoke`."""
-        return run_sync(
-            self.ainvoke(
-                tool_id,
-                arguments,
-                idempotency_key=idempotency_key,
-                trace_id=trace_id,
-                principal=principal,
-                caller=caller,
-            )
+        response = await self._services.call(
+            ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id)
         )
+        if response.status == "success":
+            await self._finder.note_success(tool_id, caller)
+        return response
+
+    invoke = sync_twin(ainvoke)
 
     async def aread(
         self,
@@ -176,24 +173,89 @@ class Reach:
         response.tool_id, response.trace_id = READ_TOOL, caller.trace_id or new_id()
         return response
 
-    def read(
+    read = sync_twin(aread)
+
+    async def adiscover(
         self,
-        handle: str,
-        query: str | None = None,
+        intent: str,
         *,
-        search: str | None = None,
-        offset: int = 0,
+        k: int = 5,
+        domain: str | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        where: Rule | None = None,
+        threshold: float | None = None,
+        principal: PrincipalLike | None = None,
+        caller: Caller = NOBODY,
+    ) -> list[Match]:
+        """The best tools that the caller may use, best first. An empty list means "no tool".
+
+        Args:
+            arguments: Only tools that would accept these.
+            where: Only tools whose entry this function accepts.
+            threshold: In place of the weights' own. With 0, anything that matches at all is returned.
+        """
+        caller = self._caller(caller, principal)
+        return await self._finder.discover(
+            intent, caller, k=k, domain=domain, arguments=arguments, where=where, threshold=threshold
+        )
+
+    discover = sync_twin(adiscover)
+
+    async def aact(
+        self,
+        intent: str,
+        arguments: Any = None,
+        *,
+        domain: str | None = None,
+        where: Rule | None = None,
+        idempotency_key: str | None = None,
         principal: PrincipalLike | None = None,
     ) -> ReachResponse:
-        """The sync twin of `aread`."""
-        return run_sync(self.aread(handle, query, search=search, offset=offset, principal=principal))
+        """Pick a tool and call it. A write runs only on a clear match; otherwise `data` lists the candidates."""
+
+        def invoke(tool_id: str, caller: Caller) -> Awaitable[ReachResponse]:
+            return self.ainvoke(tool_id, arguments, idempotency_key=idempotency_key, caller=caller)
+
+        return await self._finder.act(
+            intent, arguments, self._caller(NOBODY, principal), invoke, domain=domain, where=where
+        )
+
+    act = sync_twin(aact)
+
+    async def alearn(self, intent: str, tool_id: str, *, principal: PrincipalLike | None = None) -> None:
+        """Teach discovery that this tool serves this intent. Raises `ValueError` for an unknown tool."""
+        await self._finder.learn(intent, tool_id, self._caller(NOBODY, principal), is_taught=True)
+
+    learn = sync_twin(alearn)
+
+    async def alearned(
+        self, *, tool_id: str | None = None, principal: PrincipalLike | None = None, everyone: bool = False
+    ) -> list[LearnedIntent]:
+        """What was learned from this caller or, for the owner, from everyone."""
+        scope = None if everyone else self._caller(NOBODY, principal).principal_id
+        return await self._services.store.knowledge.intents(principal=scope, tool_id=tool_id)
+
+    learned = sync_twin(alearned)
+
+    async def aforget(
+        self,
+        intent: str | None = None,
+        *,
+        tool_id: str | None = None,
+        principal: PrincipalLike | None = None,
+        everyone: bool = False,
+    ) -> int:
+        """Forget what `learned` would list, or one intent of it. Returns how many were forgotten."""
+        scope = None if everyone else self._caller(NOBODY, principal).principal_id
+        return await self._finder.forget(principal=scope, tool_id=tool_id, intent=intent)
+
+    forget = sync_twin(aforget)
 
     async def aunknown_writes(self) -> list[UnknownWrite]:
         """Every principal's writes that may or may not have happened, oldest first."""
         return await unknown_writes.list_unknown(self._services.store.ledger)
 
-    def unknown_writes(self) -> list[UnknownWrite]:
-        return run_sync(self.aunknown_writes())
+    unknown_writes = sync_twin(aunknown_writes)
 
     async def aresolve_write(self, write_id: str, *, happened: bool, result: Any = None) -> None:
         """Record what became of an unknown write. If it happened, its key now returns `result`.
@@ -203,29 +265,25 @@ class Reach:
         """
         await unknown_writes.resolve(self._services.store.ledger, write_id, happened=happened, result=result)
 
-    def resolve_write(self, write_id: str, *, happened: bool, result: Any = None) -> None:
-        run_sync(self.aresolve_write(write_id, happened=happened, result=result))
+    resolve_write = sync_twin(aresolve_write)
 
     async def aoutcomes(self, *, days: int = 7) -> list[OutcomeCount]:
         """How many calls to each tool ended in each way, by UTC day."""
         return await self._services.outcomes.recent(days)
 
-    def outcomes(self, *, days: int = 7) -> list[OutcomeCount]:
-        return run_sync(self.aoutcomes(days=days))
+    outcomes = sync_twin(aoutcomes)
 
     async def aevents(self, *, limit: int = 100) -> list[Event]:
         """Refusals, alerts, unknown writes and drift, newest first."""
         return await self._services.store.history.events(limit)
 
-    def events(self, *, limit: int = 100) -> list[Event]:
-        return run_sync(self.aevents(limit=limit))
+    events = sync_twin(aevents)
 
     async def aclose(self) -> None:
         """Release connections and files. It is optional, and a later call opens them again."""
         await self._services.aclose()
 
-    def close(self) -> None:
-        run_sync(self.aclose())
+    close = sync_twin(aclose)
 
     def __enter__(self) -> Self:
         return self

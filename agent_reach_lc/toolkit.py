@@ -9,11 +9,12 @@ from pydantic import ConfigDict, PrivateAttr, SkipValidation
 
 from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.langchain.wrapping import entry_of
-from agent_reach_lc.offers.builtins import read_offer
-from agent_reach_lc.offers.offer import Offer
+from agent_reach_lc.offers.kits import every_tool, search_and_call
 from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.reach import Reach
 from agent_reach_lc.registry.loader import Source
+
+PROVIDER_LIMIT = 128
 
 
 class ReachToolkit(BaseToolkit):
@@ -55,8 +56,24 @@ class ReachToolkit(BaseToolkit):
             strict: Schemas for OpenAI's strict mode, as in `bind_tools(tools, strict=True)`.
             read_result: Add, last, the tool that reads what a token budget left out.
         """
-        offers = Offers(self.reach, agent=agent, strict=strict)
-        return [ReachTool.of(offer) for offer in self._offers(offers, ids, domain, read_result)]
+        tools = select(self.reach, ids, domain=domain, agent=agent)
+        offers = every_tool(Offers(self.reach, agent=agent, strict=strict), tools, read_result=read_result)
+        _warn_if_too_many(
+            len(offers), "ReachAgentExecutor shows a shortlist; for other agents use get_search_tools()"
+        )
+        return list(map(ReachTool.of, offers))
+
+    def get_search_tools(
+        self,
+        ids: str | Iterable[str] | None = None,
+        *,
+        domain: str | None = None,
+        agent: str | None = None,
+        strict: bool = False,
+    ) -> list[BaseTool]:
+        """`search_tools`, `call_tool` and `read_result`, through which any agent reaches any number of tools."""
+        tools = select(self.reach, ids, domain=domain, agent=agent)
+        return list(map(ReachTool.of, search_and_call(Offers(self.reach, agent=agent, strict=strict), tools)))
 
     def get_tool(self, tool_id: str, *, strict: bool = False) -> BaseTool:
         """One LangChain tool."""
@@ -73,8 +90,22 @@ class ReachToolkit(BaseToolkit):
         """The same tools for CrewAI, selected as in `get_tools`. Needs the extra `crewai`."""
         from agent_reach_lc.crewai.tools import ReachCrewTool
 
-        offers = Offers(self.reach, agent=agent, strict=True, snake_case=True)
-        return [ReachCrewTool.of(offer) for offer in self._offers(offers, ids, domain, read_result)]
+        tools = select(self.reach, ids, domain=domain, agent=agent)
+        offers = every_tool(self._for_crewai(agent), tools, read_result=read_result)
+        _warn_if_too_many(len(offers), "Use get_crewai_search_tools()")
+        return list(map(ReachCrewTool.of, offers))
+
+    def get_crewai_search_tools(
+        self, ids: str | Iterable[str] | None = None, *, domain: str | None = None, agent: str | None = None
+    ) -> list[Any]:
+        """The tools of `get_search_tools`, for CrewAI."""
+        from agent_reach_lc.crewai.tools import ReachCrewTool
+
+        tools = select(self.reach, ids, domain=domain, agent=agent)
+        return list(map(ReachCrewTool.of, search_and_call(self._for_crewai(agent), tools)))
+
+    def _for_crewai(self, agent: str | None) -> Offers:
+        return Offers(self.reach, agent=agent, strict=True, snake_case=True)
 
     def wrap(self, tool: BaseTool, **entry: Any) -> BaseTool:
         """Add a LangChain tool of your own to the registry, and return it as a registry tool.
@@ -97,12 +128,9 @@ class ReachToolkit(BaseToolkit):
         wrapped.return_direct = tool.return_direct
         return wrapped
 
-    def _offers(self, offers: Offers, ids: Any, domain: str | None, read_result: bool) -> list[Offer]:
-        chosen = [
-            offers.of(tool) for tool in select(self.reach, ids, domain=domain, agent=offers.owner.agent)
-        ]
-        return (
-            [*chosen, read_offer(self.reach, offers.owner, strict=offers.strict)]
-            if chosen and read_result
-            else chosen
+
+def _warn_if_too_many(count: int, advice: str) -> None:
+    if count > PROVIDER_LIMIT:
+        warnings.warn(
+            f"{count} tools are more than the {PROVIDER_LIMIT} that OpenAI accepts. {advice}.", stacklevel=3
         )

@@ -2,7 +2,7 @@
 
 import typer
 
-from agent_reach_lc.cli import agents, calls, registry, writes
+from agent_reach_lc.cli import agents, calls, discovery, registry, writes
 from agent_reach_lc.cli.console import fail
 from agent_reach_lc.errors import ReachError
 
@@ -19,9 +19,12 @@ app.command()(registry.validate)
 app.command()(calls.call)
 app.command()(calls.read)
 app.command()(calls.suggest)
+app.command()(discovery.discover)
+app.command()(discovery.lint)
 app.command()(agents.ask)
 app.command()(registry.schema)
 app.add_typer(writes.app, name="writes")
+app.add_typer(discovery.learned_app, name="learned")
 
 
 def main() -> None:

@@ -3,13 +3,15 @@
 import asyncio
 import concurrent.futures
 import contextvars
+import functools
 import os
 import threading
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
 
 from agent_reach_lc.concurrency import forks
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -58,6 +60,17 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         return _wait_for(coroutine, spare.loop)
     finally:
         spare.loop.call_soon_threadsafe(spare.loop.stop)
+
+
+def sync_twin(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The blocking form of an async method whose name starts with an extra `a`."""
+
+    @functools.wraps(method)
+    def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(method(*args, **kwargs))
+
+    twin.__name__ = method.__name__[1:]
+    return twin
 
 
 def _wait_for(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:

@@ -1,38 +1,18 @@
 """Reads from a LangChain config who is calling, and as part of which run and graph node."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 
 from agent_reach_lc.caller import NOBODY, Caller, current_caller, new_id
+from agent_reach_lc.concurrency.recent import Recent
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.teams.fallback import FIRST_ATTEMPT
 
-T = TypeVar("T")
 _OPTIONS = ("principal", "agent", "writes", "trace_id", "intent")
-
-
-class Recent(Generic[T]):
-    """State for runs whose end nobody tells us of. Only the latest are kept."""
-
-    def __init__(self, size: int = 4096) -> None:
-        self._size = size
-        self._items: OrderedDict[Hashable, T] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._lock:
-            if key not in self._items:
-                self._items[key] = make()
-            self._items.move_to_end(key)
-            if len(self._items) > self._size:
-                self._items.popitem(last=False)
-            return self._items[key]
 
 
 _graph_runs: Recent[tuple[object, str]] = Recent()

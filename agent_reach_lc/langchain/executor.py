@@ -1,6 +1,7 @@
 """`ReachAgentExecutor`: an `AgentExecutor` with a window, parallel reads, ordered writes and fallback agents."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
 
@@ -8,13 +9,16 @@ from langchain_classic.agents import AgentExecutor
 from langchain_core.agents import AgentAction, AgentFinish, AgentStep
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt, PrivateAttr, model_validator
 
 from agent_reach_lc.caller import Caller, calling_as
+from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.errors import is_pause
 from agent_reach_lc.langchain import context
 from agent_reach_lc.langchain.callbacks import ReachCallbackHandler
 from agent_reach_lc.langchain.executor_run import ExecutorRun, reach_of
+from agent_reach_lc.langchain.rebinding import Rebinder
+from agent_reach_lc.offers.searching import MAX_TOOLS
 from agent_reach_lc.teams import fallback
 from agent_reach_lc.teams.window import DEFAULT_WINDOW
 
@@ -29,6 +33,8 @@ class ReachAgentExecutor(AgentExecutor):
 
     window: PositiveInt | None = DEFAULT_WINDOW
     """The turns of this task, and the exchanges of `chat_history`, that the model sees. None for all."""
+    max_tools: PositiveInt | None = MAX_TOOLS
+    """Above this many registry tools, the model is shown a shortlist and a search tool. None for never."""
     fallback_agent: Any = None
     """A registry agent's id, an agent, a chat model, or a function from text to text."""
     fallback_model: Any = None
@@ -36,10 +42,15 @@ class ReachAgentExecutor(AgentExecutor):
     agent_id: str | None = None
     """The registry agent that this one is. By default the one that its tools were made for."""
 
+    _rebinder: Rebinder | None = PrivateAttr(default=None)
+
     @model_validator(mode="after")
     def _check_setup(self) -> Self:
-        names = [tool.name for tool in self.tools]
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
+        if self._rebinder is None and (rebinder := Rebinder.of(self.agent, self.tools, self.max_tools)):
+            self._rebinder, self.tools = rebinder, [*self.tools, rebinder.search_tool]
+        if repeated := [
+            name for name, count in Counter(tool.name for tool in self.tools).items() if count > 1
+        ]:
             raise ValueError(f"Two tools have one name, so one could never be called: {', '.join(repeated)}.")
         reach = reach_of(self.tools)
         fallback.check_stand_in(self.fallback_agent, reach.agents if reach else {})
@@ -108,7 +119,10 @@ class ReachAgentExecutor(AgentExecutor):
     ) -> Iterator[Output]:
         run = ExecutorRun(self, name_to_tool_map, inputs, intermediate_steps, run_manager)
         try:
-            planning = super()._iter_next_step(name_to_tool_map, color_mapping, *run.windowed(), run_manager)
+            planner = run_sync(run.planner(self._rebinder)) if self._rebinder else self
+            planning = AgentExecutor._iter_next_step(
+                planner, name_to_tool_map, color_mapping, *run.windowed(), run_manager
+            )
             plan = [output for output in planning if output is not _PLANNED]
         except Exception as error:
             handover = None if is_pause(error) else run.handover(fallback.model_failed(error))
@@ -143,7 +157,10 @@ class ReachAgentExecutor(AgentExecutor):
     ) -> AsyncIterator[Output]:
         run = ExecutorRun(self, name_to_tool_map, inputs, intermediate_steps, run_manager)
         try:
-            planning = super()._aiter_next_step(name_to_tool_map, color_mapping, *run.windowed(), run_manager)
+            planner = await run.planner(self._rebinder) if self._rebinder else self
+            planning = AgentExecutor._aiter_next_step(
+                planner, name_to_tool_map, color_mapping, *run.windowed(), run_manager
+            )
             plan = [output async for output in planning if output is not _PLANNED]
         except Exception as error:
             handover = None if is_pause(error) else run.handover(fallback.model_failed(error))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,9 +14,11 @@ from langchain_core.tools import BaseTool
 
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain.messages import recent_exchanges
+from agent_reach_lc.langchain.messages import recent_exchanges, requests_of
+from agent_reach_lc.langchain.rebinding import Rebinder
 from agent_reach_lc.langchain.stand_ins import StandIns
 from agent_reach_lc.langchain.tools import ReachTool, is_read, response_of
+from agent_reach_lc.offers.searching import names_met
 from agent_reach_lc.teams import fallback
 from agent_reach_lc.teams.fallback import Handover, Trouble
 from agent_reach_lc.teams.steps import Step, batches
@@ -23,8 +26,16 @@ from agent_reach_lc.teams.window import note_for_calls
 
 Pair = tuple[AgentAction, Any]
 _HISTORY = "chat_history"
-# Where each turn starts among a run's steps. The run's manager lives exactly as long as the run.
-_turn_starts: WeakKeyDictionary[Any, list[int]] = WeakKeyDictionary()
+
+
+@dataclass
+class _RunState:
+    turn_starts: list[int] = field(default_factory=list)
+    shortlist: list[str] | None = None
+
+
+# A run's manager lives exactly as long as the run.
+_states: WeakKeyDictionary[Any, _RunState] = WeakKeyDictionary()
 
 
 def reach_of(tools: Iterable[BaseTool]) -> ReachLike | None:
@@ -42,7 +53,8 @@ class ExecutorRun:
     ) -> None:
         self._executor, self._tools, self._inputs, self._manager = executor, tools, inputs, run_manager
         self._earlier, self._turn = steps, list[Pair]()
-        self._starts = _turn_starts.setdefault(run_manager, [])
+        self._state = _states.setdefault(run_manager, _RunState())
+        self._starts = self._state.turn_starts
         self._starts.append(len(steps))
         texts = [key for key, value in inputs.items() if isinstance(value, str) and key != _HISTORY]
         self._task_key = "input" if "input" in inputs or not texts else texts[0]
@@ -64,6 +76,16 @@ class ExecutorRun:
             (action, observation), *rest = steps[cut:]
             steps = [(action, f"{note_for_calls(self._as_steps(steps[:cut]))}{observation}"), *rest]
         return inputs, steps
+
+    async def planner(self, rebinder: Rebinder) -> Any:
+        """A copy of the executor whose model is shown a shortlist, and the tools met since."""
+        if self._state.shortlist is None:
+            history = self._inputs.get(_HISTORY)
+            earlier = requests_of(convert_to_messages(history)) if isinstance(history, list) else []
+            caller = Caller(agent=self._agent_id, intent=self._task)
+            self._state.shortlist = await rebinder.search.shortlist([*earlier, self._task], caller)
+        names = rebinder.search.visible(self._state.shortlist, names_met(self._as_steps(self._earlier)))
+        return self._executor.model_copy(update={"agent": rebinder.agent_with(names)})
 
     def batches(self, plan: Sequence[Any]) -> list[list[AgentAction]]:
         actions = [output for output in plan if isinstance(output, AgentAction)]
@@ -115,7 +137,10 @@ class ExecutorRun:
     def _runnable(self, agent: Any) -> Any:
         """A bare agent, as `create_tool_calling_agent` gives, runs with this executor's tools."""
         if isinstance(agent, RunnableSequence) and "AgentFinish" in str(agent.OutputType):
-            return type(self._executor)(agent=agent, tools=self._executor.tools)
+            added = self._executor._rebinder and self._executor._rebinder.search_tool
+            return type(self._executor)(
+                agent=agent, tools=[tool for tool in self._executor.tools if tool is not added]
+            )
         return agent
 
     def _as_steps(self, pairs: Sequence[Pair]) -> list[Step]:

@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from agent_reach_lc.concurrency.recent import Recent
 from agent_reach_lc.errors import is_pause
-from agent_reach_lc.langchain.context import Recent
 from agent_reach_lc.protocol import ApprovalRequest
 
 

@@ -24,6 +24,15 @@ def split_task(messages: Sequence[M]) -> tuple[list[M], list[list[M]]]:
     return head, turns
 
 
+def turns_of(messages: Sequence[M]) -> list[list[M]]:
+    """The model's turns in all exchanges."""
+    return split_task([message for message in messages if not isinstance(message, HumanMessage)])[1]
+
+
+def requests_of(messages: Sequence[BaseMessage]) -> list[str]:
+    return [str(message.text) for message in messages if isinstance(message, HumanMessage)]
+
+
 def task_of(messages: Sequence[BaseMessage]) -> str:
     return next((str(m.text) for m in reversed(messages) if isinstance(m, HumanMessage)), "")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Protocol
 
 from langchain.agents.middleware import AgentState, ModelRequest, ModelResponse
@@ -9,14 +10,20 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from agent_reach_lc.caller import Caller, new_id
+from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.errors import is_pause
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain import messages
+from agent_reach_lc.langchain import context, messages
 from agent_reach_lc.langchain.ordering import OrderedCalls, ToolResult
 from agent_reach_lc.langchain.stand_ins import Answer, StandIns
+from agent_reach_lc.langchain.tools import ReachTool
+from agent_reach_lc.offers.kits import every_tool
+from agent_reach_lc.offers.searching import MAX_TOOLS, ToolSearch, names_met
+from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.teams import fallback
 from agent_reach_lc.teams.fallback import Handover, Trouble
 from agent_reach_lc.teams.window import DEFAULT_WINDOW
@@ -26,13 +33,10 @@ class Toolkit(Protocol):
     @property
     def reach(self) -> ReachLike: ...
 
-    def get_tools(
-        self, ids: Any = None, *, domain: str | None = None, agent: str | None = None
-    ) -> list[BaseTool]: ...
-
 
 class ReachState(AgentState[Any]):
     reach_task: NotRequired[Annotated[str, PrivateStateAttr]]
+    reach_shortlist: NotRequired[Annotated[list[str], PrivateStateAttr]]
 
 
 class ReachMiddleware(OrderedCalls):
@@ -42,6 +46,7 @@ class ReachMiddleware(OrderedCalls):
         tools: Ids or globs of the tools to add. By default all, or all of `domain` or `agent_id`.
         agent_id: The registry agent that this one is: its tools, its rights and its fallback.
         window: The turns of this task, and the exchanges before it, that the model sees. None for all.
+        max_tools: Above this many tools, the model is shown a shortlist and a search tool. None for never.
         fallback_agent: A registry agent's id, an agent, a chat model, or a function from text to text.
         fallback_model: The model for registry agents that name none. By default this agent's.
         max_iterations: The turns after which a fallback agent, if there is one, takes over.
@@ -57,23 +62,36 @@ class ReachMiddleware(OrderedCalls):
         domain: str | None = None,
         agent_id: str | None = None,
         window: int | None = DEFAULT_WINDOW,
+        max_tools: int | None = MAX_TOOLS,
         fallback_agent: Any = None,
         fallback_model: BaseChatModel | str | None = None,
         max_iterations: int = 15,
     ) -> None:
         if window is not None and window < 1:
             raise ValueError("window must be at least 1, or None.")
-        self.tools = toolkit.get_tools(tools, domain=domain, agent=agent_id)
+        chosen, style = (
+            select(toolkit.reach, tools, domain=domain, agent=agent_id),
+            Offers(toolkit.reach, agent=agent_id),
+        )
+        is_many = max_tools is not None and len(chosen) > max_tools
+        self._search = ToolSearch(style, [tool.tool_id for tool in chosen]) if is_many else None
+        searching = [self._search.search_offer(with_schemas=False)] if self._search else []
+        self.tools = [ReachTool.of(offer) for offer in (*every_tool(style, chosen), *searching)]
         self._reach, self._agent_id, self._window = toolkit.reach, agent_id, window
         self._fallback_agent, self._fallback_model = fallback_agent, fallback_model
         self._max_iterations = max_iterations
         fallback.check_stand_in(fallback_agent, self._reach.agents)
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
-        return {"reach_task": new_id()}
+        return run_sync(self.abefore_agent(state, runtime)) if self._search else {"reach_task": new_id()}
 
     async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
-        return self.before_agent(state, runtime)
+        if self._search is None:
+            return {"reach_task": new_id()}
+        requests = messages.requests_of(state["messages"])
+        caller = replace(context.caller_of(get_config()), intent=messages.task_of(state["messages"]))
+        shortlist = await self._search.shortlist(requests, caller, state.get("reach_shortlist", ()))
+        return {"reach_task": new_id(), "reach_shortlist": shortlist}
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
@@ -120,11 +138,16 @@ class ReachMiddleware(OrderedCalls):
         return fallback.first_attempt(_task_id(state), agent=self._agent_id, intent=intent)
 
     def _narrowed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        tools, search = _tools_of(request), self._search
+        if search:
+            met = names_met(messages.steps_of(messages.turns_of(request.messages), tools))
+            shortlist: Any = request.state.get("reach_shortlist", ())
+            always = [tool for tool in request.tools if getattr(tool, "name", None) not in search]
+            shown = [tools[name] for name in search.visible(shortlist, met) if name in tools]
+            request = request.override(tools=[*always, *shown])
         if self._window is None:
             return request
-        return request.override(
-            messages=messages.windowed(request.messages, self._window, _tools_of(request))
-        )
+        return request.override(messages=messages.windowed(request.messages, self._window, tools))
 
     def _trouble_so_far(self, request: ModelRequest[Any]) -> Trouble | None:
         _, turns = messages.split_task(request.state["messages"])

@@ -11,7 +11,8 @@ from langchain_core.runnables.base import coerce_to_runnable
 
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.langchain.tools import ReachTool
-from agent_reach_lc.offers.builtins import read_offer
+from agent_reach_lc.offers.kits import every_tool, search_and_call
+from agent_reach_lc.offers.searching import MAX_TOOLS
 from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.registry.entries import AgentEntry
 from agent_reach_lc.teams.fallback import Handover
@@ -72,9 +73,9 @@ class StandIns:
             raise ValueError(
                 f"The agent {entry.agent_id!r} has no model. Give it an llm, or pass fallback_model=."
             )
-        offers = Offers(self.reach, agent=entry.agent_id)
-        offered = [offers.of(tool) for tool in select(self.reach, None, agent=entry.agent_id)]
-        offered += [read_offer(self.reach, offers.owner, strict=False)] if offered else []
+        tools = select(self.reach, None, agent=entry.agent_id)
+        kit = every_tool if len(tools) <= MAX_TOOLS else search_and_call
+        offered = kit(Offers(self.reach, agent=entry.agent_id), tools)
         graph: Runnable[Any, Any] = create_agent(
             model,
             [ReachTool.of(offer) for offer in offered],

@@ -1,6 +1,6 @@
 """Registry tools as LangChain `StructuredTool`s."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -107,6 +107,10 @@ async def _call_until_decided(
             return refusal(*DENIED, tool_id=offer.tool_id)
         caller = replace(caller, approved=(*caller.approved, response.approval.id))
     return response
+
+
+def registry_offers(tools: Iterable[BaseTool]) -> list[Offer]:
+    return [tool.offer for tool in tools if isinstance(tool, ReachTool) and not tool.offer.is_builtin]
 
 
 def is_read(tool: BaseTool | None) -> bool:

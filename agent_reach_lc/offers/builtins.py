@@ -12,7 +12,9 @@ from agent_reach_lc.schemas.portable import PortableSchema
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.shaping.text import refusal
 
-BUILTIN_NAMES = (READ_TOOL,)
+SEARCH_TOOL = "search_tools"
+CALL_TOOL = "call_tool"
+BUILTIN_NAMES = (READ_TOOL, SEARCH_TOOL, CALL_TOOL)
 
 _READ_PARAMETERS = {
     "type": "object",
@@ -59,5 +61,13 @@ def builtin(
         return await run(arguments, caller)
 
     return Offer(
-        reach, name, name, description, PortableSchema(parameters, strict=strict), is_read, send, owner
+        reach,
+        name,
+        name,
+        description,
+        PortableSchema(parameters, strict=strict),
+        is_read,
+        send,
+        owner,
+        is_builtin=True,
     )

@@ -23,6 +23,7 @@ class Offer:
     is_read: bool
     send: Callable[[Any, Caller], Awaitable[ReachResponse]]
     owner: Caller = NOBODY
+    is_builtin: bool = False
 
     async def call(self, arguments: Any, caller: Caller) -> ReachResponse:
         if isinstance(arguments, str):

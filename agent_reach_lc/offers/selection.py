@@ -56,11 +56,13 @@ class Offers:
         self.owner = Caller(agent=agent) if agent else NOBODY
         self.names = tool_names(reach.tools, snake_case=snake_case, reserved=BUILTIN_NAMES)
 
-    def of(self, tool: ToolEntry) -> Offer:
+    def of(self, tool: ToolEntry, *, strict: bool | None = None) -> Offer:
         reach, tool_id = self.reach, tool.tool_id
         # A name made of a Chinese id says nothing, so the id goes where the model can read it.
         description = tool.description if tool_id.isascii() else f"{tool_id}: {tool.description}"
-        schema = PortableSchema(tool.parameters, hidden=tool.bind, strict=self.strict)
+        schema = PortableSchema(
+            tool.parameters, hidden=tool.bind, strict=self.strict if strict is None else strict
+        )
 
         def send(arguments: Any, caller: Caller) -> Any:
             return reach.ainvoke(tool_id, arguments, caller=caller)

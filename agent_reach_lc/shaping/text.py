@@ -14,7 +14,18 @@ _NEXT_STEP = {
     "approval_denied": "Do not try again; tell the user.",
     "writes_denied": "Do not try again; tell the user.",
     "approval_required": "Tell the user that it awaits approval.",
-    **dict.fromkeys(("held", "dry_run", "bad_query", "handle_expired", "reply_too_large"), ""),
+    **dict.fromkeys(
+        (
+            "held",
+            "dry_run",
+            "unclear_match",
+            "unknown_tool",
+            "bad_query",
+            "handle_expired",
+            "reply_too_large",
+        ),
+        "",
+    ),
 }
 _UNKNOWN = (
     "This write may or may not have happened. Do not send it again, reworded or not. "

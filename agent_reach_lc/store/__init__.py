@@ -1,10 +1,11 @@
-"""State that outlives a call: the ledger, the cache, limits, history and cut results."""
+"""State that outlives a call: the ledger, the cache, limits, history, cut results and learned intents."""
 
 from pathlib import Path
 
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.store.database import Database
 from agent_reach_lc.store.interfaces import Store
+from agent_reach_lc.store.sqlite_knowledge import SqliteKnowledge
 from agent_reach_lc.store.sqlite_ledger import SqliteLedger
 from agent_reach_lc.store.sqlite_tables import SqliteCache, SqliteHistory, SqliteMeters, SqliteResults
 
@@ -24,6 +25,7 @@ def open_store(url: str | None) -> Store:
         SqliteMeters(database),
         SqliteHistory(database),
         SqliteResults(database),
+        SqliteKnowledge(database),
         is_shared=database.path is not None,
         close=database.close,
     )

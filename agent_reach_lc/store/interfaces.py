@@ -129,6 +129,36 @@ class Results(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class LearnedIntent:
+    """`is_taught` is true if it came from `learn`, and false if from a call. `principal` is empty for none."""
+
+    intent: str
+    tool_id: str
+    principal: str
+    at: float
+    is_taught: bool
+
+
+class Knowledge(Protocol):
+    """A filter that is None matches everything."""
+
+    async def add_intent(self, learned: LearnedIntent) -> None: ...
+
+    async def intents(
+        self, *, principal: str | None = None, tool_id: str | None = None
+    ) -> list[LearnedIntent]: ...
+
+    async def intents_version(self) -> object:
+        """A value that changes when the intents do."""
+
+    async def forget(self, *, principal: str | None, tool_id: str | None, intent: str | None) -> int: ...
+
+    async def vectors(self, keys: list[str]) -> dict[str, bytes]: ...
+
+    async def put_vectors(self, vectors: dict[str, bytes]) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
 class Store:
     """`is_shared` says whether other processes may use it too."""
 
@@ -137,5 +167,6 @@ class Store:
     meters: Meters
     history: History
     results: Results
+    knowledge: Knowledge
     is_shared: bool
     close: Callable[[], None]

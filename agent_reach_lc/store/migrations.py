@@ -34,6 +34,11 @@ STEPS = [
     CREATE TABLE results (
         handle TEXT NOT NULL UNIQUE, principal TEXT NOT NULL,
         keep_until REAL, size INTEGER NOT NULL, result TEXT NOT NULL
-    )
+    );
+    CREATE TABLE intents (
+        intent TEXT NOT NULL, tool_id TEXT NOT NULL, principal TEXT NOT NULL, at REAL NOT NULL,
+        is_taught INTEGER NOT NULL, UNIQUE (tool_id, principal, intent)
+    );
+    CREATE TABLE vectors (key TEXT NOT NULL UNIQUE, keep_until REAL, size INTEGER NOT NULL, vector BLOB NOT NULL)
     """,
 ]

@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from collections import Counter
+from collections.abc import Callable
 from datetime import date, timedelta
 
 from agent_reach_lc.concurrency import bridge, forks
@@ -21,6 +22,7 @@ class Outcomes:
     def __init__(self, store: Store) -> None:
         self._history = store.history
         self._flush_at = time.time() + _FLUSH_EVERY_S
+        self.listener: Callable[[str, str], None] | None = None
         self.after_fork()
         forks.watch(self)
         if store.is_shared:
@@ -34,6 +36,8 @@ class Outcomes:
         now = time.time()
         with self._lock:
             self.pending[int(now // _DAY_S), tool_id, outcome] += 1
+        if self.listener:
+            self.listener(tool_id, outcome)
         if now > self._flush_at:
             self._flush_at = now + _FLUSH_EVERY_S
             bridge.start(self.flush())

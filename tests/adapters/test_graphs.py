@@ -12,7 +12,8 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from agent_reach_lc import ReachMiddleware, ReachToolkit
-from agent_reach_lc.langchain import context, interrupts
+from agent_reach_lc.concurrency.recent import Recent
+from agent_reach_lc.langchain import interrupts
 from tests.support.agents import drive
 from tests.support.entries import entry, post
 from tests.support.model import call, last_result
@@ -109,7 +110,7 @@ def test_an_answer_with_the_id_holds_in_another_process(make, server, monkeypatc
     pay = ReachToolkit(make(post(server.url, requires_approval=True))).get_tool("t")
     graph = graph_of(lambda state: {"messages": [pay.invoke({"amount": 5})]})
     request = shown(graph.invoke(START_WITH, THREAD))
-    monkeypatch.setattr(interrupts, "_nodes", context.Recent())
+    monkeypatch.setattr(interrupts, "_nodes", Recent())
     graph.invoke(Command(resume={"approve": request["id"]}), THREAD)
     assert len(server.seen) == 1
 
