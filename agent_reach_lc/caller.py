@@ -50,6 +50,9 @@ class Caller:
         attempts: For each unit of work that holds the call (a run, a task, a graph node), the id of the
             current attempt at it. A write from another attempt at the same unit is not sent again.
         approved: The ids of the `ApprovalRequest`s that a person has agreed to, for this one call.
+        span_id: The span under which its calls are traced.
+        chain: The agents through which the work has been handed, the first one first.
+        leases: For each task that holds the call, the lease under which it runs. It must last for a write.
         intent: What the user wants, which guides the cutting of a long result.
     """
 
@@ -60,6 +63,9 @@ class Caller:
     intent: str | None = None
     attempts: Mapping[str, str] = field(default_factory=dict)
     approved: tuple[str, ...] = ()
+    span_id: str | None = None
+    chain: tuple[str, ...] = ()
+    leases: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.writes not in _LOOSEST_FIRST:
@@ -95,6 +101,9 @@ class Caller:
             self.intent or outer.intent,
             {**outer.attempts, **self.attempts},
             self.approved or outer.approved,
+            self.span_id or outer.span_id,
+            max(self.chain, outer.chain, key=len),
+            {**outer.leases, **self.leases},
         )
 
 

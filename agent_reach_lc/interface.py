@@ -6,7 +6,8 @@ from typing import Any, Protocol
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.discovery.score import Match
 from agent_reach_lc.protocol import ReachResponse
-from agent_reach_lc.registry.entries import AgentEntry, ToolEntry
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.entries import ToolEntry
 
 
 class ReachLike(Protocol):

@@ -25,7 +25,8 @@ from agent_reach_lc.pipeline import handles, runner, unknown_writes
 from agent_reach_lc.pipeline.services import Approver, Options, Services
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
-from agent_reach_lc.registry.entries import AgentEntry, ToolEntry
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.loader import Source, load_registry
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens

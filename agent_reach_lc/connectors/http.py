@@ -1,21 +1,21 @@
 """Carries one attempt over HTTP, through its redirects."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import read_body
 from agent_reach_lc.connectors.http_request import URL_SAFE, Draft, RequestBuilder, UnsendableArgument
 from agent_reach_lc.connectors.http_status import StatusReader
 from agent_reach_lc.protocol import Attempt, ReachRequest, ReachResponse
 from agent_reach_lc.redaction import MASK, redactor_for
-from agent_reach_lc.registry.endpoints import HttpEndpoint, origin_of
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint, origin_of
 from agent_reach_lc.registry.entries import ToolEntry
-from agent_reach_lc.wire import Wire, WireError, WireReply, WireRequest
+from agent_reach_lc.wire import WireError, WireReply, WireRequest
 
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -27,12 +27,12 @@ class _NotFollowed(Exception):
 
 
 class HttpConnector:
-    def __init__(self, tool: ToolEntry, wire: Callable[[], Wire]) -> None:
+    def __init__(self, tool: ToolEntry, resources: Resources) -> None:
         assert isinstance(tool.endpoint, HttpEndpoint)
         self._builder = RequestBuilder(tool)
         self._statuses = StatusReader(tool)
         self._max_bytes = tool.endpoint.max_response_bytes
-        self._wire = wire()
+        self._wire = resources.wire()
 
     async def preview(self, request: ReachRequest) -> ReachResponse:
         try:

@@ -12,7 +12,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.protocol import Attempt, Grant, Outgoing, Upstream
 from agent_reach_lc.redaction import MASK, SENSITIVE_NAME
 from agent_reach_lc.registry.checks import declared_arguments
-from agent_reach_lc.registry.endpoints import HttpEndpoint
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.templates import (
     ABSENT,

@@ -12,11 +12,12 @@ from pydantic import ValidationError
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import current_caller
 from agent_reach_lc.concurrency.threads import call_user
+from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import binary_result
 from agent_reach_lc.errors import ToolError, is_pause
 from agent_reach_lc.protocol import CallContext, ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.redaction import redactor_for
-from agent_reach_lc.registry.endpoints import PythonEndpoint
+from agent_reach_lc.registry.endpoints.python import PythonEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import Signature
 
@@ -24,7 +25,7 @@ logger = logging.getLogger("agent_reach_lc")
 
 
 class PythonConnector:
-    def __init__(self, tool: ToolEntry) -> None:
+    def __init__(self, tool: ToolEntry, resources: Resources) -> None:
         assert isinstance(tool.endpoint, PythonEndpoint)
         self._function = function = tool.endpoint.target
         self._signature = Signature(function)

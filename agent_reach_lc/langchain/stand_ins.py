@@ -14,7 +14,7 @@ from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.offers.kits import every_tool, search_and_call
 from agent_reach_lc.offers.searching import MAX_TOOLS
 from agent_reach_lc.offers.selection import Offers, select
-from agent_reach_lc.registry.entries import AgentEntry
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.teams.fallback import Handover
 
 RUN_NAME = "reach_fallback_agent"

@@ -7,7 +7,7 @@ from itertools import pairwise
 from agent_reach_lc.discovery.actions import READ, VERBS
 from agent_reach_lc.discovery.words import is_unspaced, word_set, words_of
 from agent_reach_lc.lint.advice import Advice
-from agent_reach_lc.registry.endpoints import HttpEndpoint
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 
 _READS = word_set(f"{VERBS[READ]} calculate compute estimate preview 计算 预览")

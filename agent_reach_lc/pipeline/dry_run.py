@@ -1,6 +1,6 @@
 """With `writes="dry_run"`, returns a write's request instead of sending it."""
 
-from agent_reach_lc.connectors import CONNECTORS
+from agent_reach_lc.connectors import open_connector
 from agent_reach_lc.pipeline import adapters
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import CallError, Next, ReachRequest, ReachResponse, Stage
@@ -15,7 +15,7 @@ _UNSENT = CallError(
 def build(tool: ToolEntry, services: Services) -> Stage | None:
     if tool.is_read:
         return None
-    preview = CONNECTORS[tool.endpoint.type](tool, services.wire).preview
+    preview = open_connector(tool, services).preview
     adapt = adapters.build_request(tool, services)
 
     async def dry_run(request: ReachRequest, call: Next) -> ReachResponse:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from agent_reach_lc.connectors import CONNECTORS
+from agent_reach_lc.connectors import open_connector
 from agent_reach_lc.pipeline import (
     access,
     adapters,
@@ -62,7 +62,7 @@ STAGES: tuple[StageBuilder, ...] = (
 
 
 def build_chain(tool: ToolEntry, services: Services) -> Next:
-    connector = CONNECTORS[tool.endpoint.type](tool, services.wire)
+    connector = open_connector(tool, services)
     return _chain((build(tool, services) for build in STAGES), connector.send)
 
 

@@ -88,6 +88,8 @@ class Services:
         for state in list(self._shared.values()):
             if isinstance(state, Credential):
                 state.close()
+            elif hasattr(state, "aclose"):
+                await state.aclose()
         await self.outcomes.flush()
         if self._wire:
             await self._wire.aclose()

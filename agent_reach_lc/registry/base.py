@@ -1,7 +1,7 @@
 """The base of the registry's models, and the field types that they share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, StringConstraints
@@ -11,6 +11,10 @@ from agent_reach_lc.expressions import Expression
 
 T = TypeVar("T")
 FUNCTION_PATH = re.compile(r"[\w.]+:[\w.]+")
+
+
+Mistakes: TypeAlias = Iterator[tuple[tuple[str, ...], str]]
+"""The path of a key, and what is wrong there."""
 
 
 class Section(BaseModel):

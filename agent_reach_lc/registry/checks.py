@@ -1,18 +1,14 @@
 """Finds what is wrong between the keys of an entry, and between entries."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from agent_reach_lc.errors import did_you_mean
+from agent_reach_lc.registry.base import Mistakes
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX
-from agent_reach_lc.registry.endpoints import HttpEndpoint, PythonEndpoint
-from agent_reach_lc.registry.entries import AgentEntry, Registry, ToolEntry, matches
-from agent_reach_lc.registry.functions import Signature
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint
+from agent_reach_lc.registry.entries import Registry, ToolEntry
 from agent_reach_lc.schemas.alternatives import Alternatives, is_open
-from agent_reach_lc.templates import argument_of, placeholders
-
-Mistakes: TypeAlias = Iterator[tuple[tuple[str, ...], str]]
-"""The path of a key, and what is wrong there."""
 
 
 def declared_arguments(tool: ToolEntry) -> dict[str, Any]:
@@ -27,7 +23,7 @@ def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collecti
     declared = declared_arguments(tool)
     yield from _check_argument_names(tool, declared)
     if tool.adapters.request is None:
-        yield from _check_endpoint(tool, declared)
+        yield from tool.endpoint.mistakes(declared)
     for key in ("cache", "paginate"):
         if getattr(tool, key) and not tool.is_read:
             yield (key,), f"{key} is for reads. If this tool changes nothing, set read_only: true."
@@ -55,56 +51,6 @@ def _check_argument_names(tool: ToolEntry, declared: Mapping[str, Any]) -> Mista
         if name not in declared:
             message = f"{name!r} is required, but is not among the properties.{did_you_mean(name, declared)}"
             yield ("parameters", "required"), message
-
-
-def _check_endpoint(tool: ToolEntry, declared: Mapping[str, Any]) -> Mistakes:
-    endpoint = tool.endpoint
-    if isinstance(endpoint, PythonEndpoint):
-        yield from _check_signature(endpoint, declared)
-        return
-    used = set()
-    for key in ("url", "headers", "query", "body_template"):
-        template = getattr(endpoint, key)
-        for path in placeholders(template):
-            used.add(name := argument_of(path, declared))
-            if name not in declared:
-                yield (
-                    ("endpoint", key),
-                    f"{{{path}}} in {key} is not in parameters.{did_you_mean(name, declared)}",
-                )
-        for name in {*placeholders(template, escaped=True), *_unquoted(template)} & declared.keys():
-            yield ("endpoint", key), f'write the placeholder for {name} as "{{{name}}}", in quotes.'
-    yield from _check_overwritten(endpoint, declared.keys() - used)
-
-
-def _check_overwritten(endpoint: HttpEndpoint, loose: set[str]) -> Mistakes:
-    key = "query" if endpoint.loose_arguments_go == "query" else "body_template"
-    fixed = endpoint.query_templates if key == "query" else endpoint.body_template
-    for name in loose & fixed.keys() if isinstance(fixed, dict) else ():
-        yield ("endpoint", key), f"{key} fixes {name!r}, so the parameter of that name could never be sent."
-
-
-def _unquoted(template: Any) -> Iterator[str]:
-    """Placeholders that YAML read as mappings: `{name}` without quotes is `{name: null}`."""
-    if isinstance(template, dict | list):
-        for inner in template.values() if isinstance(template, dict) else template:
-            if isinstance(inner, dict) and list(inner.values()) == [None]:
-                yield next(iter(inner)).removeprefix("arguments.")
-            yield from _unquoted(inner)
-
-
-def _check_signature(endpoint: PythonEndpoint, declared: Mapping[str, Any]) -> Mistakes:
-    try:
-        signature = Signature(endpoint.target)
-    except ValueError as error:
-        yield ("endpoint", "target"), str(error)
-        return
-    for name in declared if not signature.takes_any_name else ():
-        if name not in signature.arguments:
-            yield ("parameters",), f"the function takes no {name!r}.{did_you_mean(name, signature.arguments)}"
-    for name, parameter in signature.arguments.items():
-        if parameter.default is parameter.empty and name not in declared:
-            yield ("parameters",), f"the function needs {name!r}, which is not in parameters."
 
 
 def _check_credential(tool: ToolEntry, registry: Registry, known: Collection[str]) -> Mistakes:
@@ -146,24 +92,11 @@ def _check_fallback(tool: ToolEntry, registry: Registry, named: Mapping[str, Col
         entry = registry.tools.get(tool_id)
         return entry.fallback.tool if entry and entry.fallback else None
 
-    if cycle := _cycle(tool.tool_id, fallback_of):
+    if cycle := cycle_from(tool.tool_id, fallback_of):
         yield path, f"the fallbacks form a cycle: {cycle}."
 
 
-def check_agent(agent: AgentEntry, registry: Registry, named: Mapping[str, Collection[str]]) -> Mistakes:
-    for pattern in agent.tools:
-        if pattern not in named["tools"] and not any(
-            matches(tool_id, [pattern]) for tool_id in named["tools"]
-        ):
-            yield ("tools",), f"no tool matches {pattern!r}.{did_you_mean(pattern, named['tools'])}"
-    if agent.fallback and agent.fallback not in named["agents"]:
-        hint = did_you_mean(agent.fallback, named["agents"])
-        yield ("fallback",), f"the fallback agent {agent.fallback!r} does not exist.{hint}"
-    if cycle := _cycle(agent.agent_id, lambda name: getattr(registry.agents.get(name), "fallback", None)):
-        yield ("fallback",), f"the fallbacks form a cycle: {cycle}."
-
-
-def _cycle(start: str, following: Callable[[str], str | None]) -> str | None:
+def cycle_from(start: str, following: Callable[[str], str | None]) -> str | None:
     path = [start]
     while (step := following(path[-1])) and step not in path:
         path.append(step)

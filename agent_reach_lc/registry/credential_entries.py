@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, model_vali
 
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.registry.base import Folded, Name, Section, Several
-from agent_reach_lc.registry.endpoints import checked_url
+from agent_reach_lc.registry.endpoints.http import checked_url
 from agent_reach_lc.templates import placeholders
 
 SECRET_PREFIX = "secret:"

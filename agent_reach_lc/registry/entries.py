@@ -1,4 +1,4 @@
-"""Tools and agents as a registry declares them."""
+"""A tool as a registry declares it, and the loaded registry."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,10 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue, PositiveFloat, PrivateAttr
 
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import JmesPath, Name, Rule, Section, Several
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, Auth, BearerEntry, CredentialEntry
-from agent_reach_lc.registry.endpoints import Endpoint, HttpEndpoint
+from agent_reach_lc.registry.endpoints import Endpoint
 from agent_reach_lc.registry.policies import (
     Adapters,
     Allow,
@@ -91,47 +92,24 @@ class ToolEntry(Section):
     def is_read(self) -> bool:
         if self.read_only is not None:
             return self.read_only
-        return isinstance(self.endpoint, HttpEndpoint) and self.endpoint.method in ("GET", "HEAD")
+        return self.endpoint.is_read
 
     @property
     def is_repeatable(self) -> bool:
         """Whether an attempt that may have arrived can be followed by another."""
         if self.is_read or self.idempotent is not None:
             return self.is_read or bool(self.idempotent)
-        return isinstance(self.endpoint, HttpEndpoint) and self.endpoint.method in ("PUT", "DELETE")
+        return self.endpoint.is_repeatable
 
     @property
     def upstream_name(self) -> str | None:
         """None for a Python tool that names no upstream."""
-        return self.upstream or (self.endpoint.origin if isinstance(self.endpoint, HttpEndpoint) else None)
+        return self.upstream or self.endpoint.upstream
 
     @property
     def written_secrets(self) -> tuple[str, ...]:
         """Secrets that the endpoint holds itself, and not through a credential."""
         return self._secrets
-
-
-class AgentEntry(Section):
-    """One agent."""
-
-    agent_id: Name
-    capability: Name
-    """What the agent can do."""
-    instructions: Name | None = None
-    """Its system prompt. By default one is made from `capability`."""
-    llm: Name | None = None
-    """A model as `provider:name`. By default the model of the agent that it stands in for."""
-    tools: Several[Name] = Field(default_factory=list)
-    """Ids or globs of the tools that it may call."""
-    input_schema: dict[str, JsonValue] | None = None
-    output_schema: dict[str, JsonValue] | None = None
-    priority: int = 0
-    fallback: Name | None = None
-    """The agent that takes over when this one fails."""
-
-    @property
-    def system_prompt(self) -> str:
-        return self.instructions or f"You are {self.agent_id}. {self.capability}"
 
 
 def matches(tool_id: str, patterns: Iterable[str]) -> bool:

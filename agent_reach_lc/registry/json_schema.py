@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.credential_entries import CredentialEntry
-from agent_reach_lc.registry.entries import FORMAT_VERSION, AgentEntry, ToolEntry
+from agent_reach_lc.registry.entries import FORMAT_VERSION, ToolEntry
 from agent_reach_lc.registry.layouts import FLAT_ENDPOINT_KEYS
 from agent_reach_lc.registry.policies import UpstreamPolicy
 from agent_reach_lc.registry.tools import SWITCHED_OFF

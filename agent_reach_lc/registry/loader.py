@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 from agent_reach_lc.errors import Problem, RegistryError, did_you_mean
 from agent_reach_lc.redaction import Redactor
 from agent_reach_lc.registry import checks, layouts
+from agent_reach_lc.registry.agent_checks import check_agent
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, CredentialEntry
 from agent_reach_lc.registry.documents import read_file
-from agent_reach_lc.registry.endpoints import origin_of
-from agent_reach_lc.registry.entries import FORMAT_VERSION, AgentEntry, Registry
+from agent_reach_lc.registry.endpoints.http import origin_of
+from agent_reach_lc.registry.entries import FORMAT_VERSION, Registry
 from agent_reach_lc.registry.environment import Environment
 from agent_reach_lc.registry.keys import Shape
 from agent_reach_lc.registry.nodes import MapNode, Place, from_python, place_of
@@ -184,7 +186,7 @@ class _Load:
 
     def _cross_check(self, registry: Registry) -> None:
         named = {kind: {*self.nodes[kind], *self.entries[kind]} for kind in self.nodes}
-        for kind, check in (("tools", checks.check_tool), ("agents", checks.check_agent)):
+        for kind, check in (("tools", checks.check_tool), ("agents", check_agent)):
             # Entries of the base are checked again too, as what they refer to may have been replaced.
             for name, entry in self.entries[kind].items():
                 node = self.nodes[kind].get(name) or MapNode(Place("<loaded earlier>"))

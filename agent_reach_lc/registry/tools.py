@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry.base import FUNCTION_PATH
-from agent_reach_lc.registry.endpoints import HttpEndpoint
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import Signature, find_function
 from agent_reach_lc.registry.keys import Shape

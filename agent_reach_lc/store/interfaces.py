@@ -158,6 +158,24 @@ class Knowledge(Protocol):
     async def put_vectors(self, vectors: dict[str, bytes]) -> None: ...
 
 
+class Documents(Protocol):
+    """Small JSON records that processes share, such as leases. None is dropped before its time."""
+
+    async def get(self, kind: str, key: str) -> Any:
+        """The record, or None."""
+
+    async def all(self, kind: str) -> dict[str, Any]:
+        """The records of a kind, in the order of their keys."""
+
+    async def update(
+        self, kind: str, key: str, step: Callable[[Any], tuple[T, Any]], keep_until: float = float("inf")
+    ) -> T:
+        """Atomically show `step` the record (None if new), and save the one it returns beside its verdict.
+
+        None deletes the record, and `...` leaves it as it is. `step` may be run more than once.
+        """
+
+
 @dataclass(frozen=True, slots=True)
 class Store:
     """`is_shared` says whether other processes may use it too."""
@@ -168,5 +186,6 @@ class Store:
     history: History
     results: Results
     knowledge: Knowledge
+    documents: Documents
     is_shared: bool
     close: Callable[[], None]

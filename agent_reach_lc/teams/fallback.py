@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_reach_lc.caller import Caller, calling_as, new_id
 from agent_reach_lc.errors import did_you_mean, is_pause
-from agent_reach_lc.registry.entries import AgentEntry
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.shaping.text import notes_of
 from agent_reach_lc.teams.steps import Step, account
 

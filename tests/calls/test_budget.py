@@ -5,7 +5,7 @@ import json
 import pytest
 from rs_bpe.bpe import openai
 
-from agent_reach_lc.store.sqlite_tables import SqliteResults
+from agent_reach_lc.store.sqlite.tables import SqliteResults
 from tests.support.entries import codes, entry, post
 from tests.support.server import status
 

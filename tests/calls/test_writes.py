@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agent_reach_lc import StoreError
-from agent_reach_lc.store import database, sqlite_ledger
+from agent_reach_lc.store.sqlite import database, ledger
 from tests.support.entries import codes, entry, post
 from tests.support.server import DROP, HANG, closed_port_url, status
 
@@ -259,7 +259,7 @@ def test_a_store_that_fails_mid_write_is_caught_up_later(make, server, store, lo
 
 
 def test_a_full_ledger_forgets_old_results_but_refuses_sooner_than_forget_an_unknown(make, monkeypatch):
-    monkeypatch.setattr(sqlite_ledger, "MEMORY_BYTES", 30_000)
+    monkeypatch.setattr(ledger, "MEMORY_BYTES", 30_000)
     reach = make(entry(lambda n: 1 / max(n, 0)))
     assert all(reach.invoke("t", {"n": n}, idempotency_key=str(n)).ok for n in range(1, 200))
     assert reach.invoke("t", {"n": 199}, idempotency_key="199").source == "duplicate"

@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 from agent_reach_lc.concurrency import forks
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.errors import StoreError
-from agent_reach_lc.store.migrations import APPLICATION_ID, STEPS
+from agent_reach_lc.store.sqlite.migrations import APPLICATION_ID, STEPS
 
 T = TypeVar("T")
 Mode = Literal["read", "write", "ledger", "durable"]

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import StoreError
-from agent_reach_lc.store.database import Database, Pruner
 from agent_reach_lc.store.interfaces import CachedRead, Event, OutcomeCount
+from agent_reach_lc.store.sqlite.database import Database, Pruner
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import time
 from dataclasses import astuple
 from sqlite3 import Connection
 
-from agent_reach_lc.store.database import Database, Pruner
 from agent_reach_lc.store.interfaces import LearnedIntent
+from agent_reach_lc.store.sqlite.database import Database, Pruner
 
 MAX_INTENTS_PER_TOOL = 200
 _VECTOR_BYTES = 512 << 20

@@ -35,6 +35,10 @@ STEPS = [
         handle TEXT NOT NULL UNIQUE, principal TEXT NOT NULL,
         keep_until REAL, size INTEGER NOT NULL, result TEXT NOT NULL
     );
+    CREATE TABLE documents (
+        kind TEXT NOT NULL, key TEXT NOT NULL, keep_until REAL NOT NULL, body TEXT NOT NULL, UNIQUE (kind, key)
+    );
+    CREATE INDEX documents_by_expiry ON documents (keep_until);
     CREATE TABLE intents (
         intent TEXT NOT NULL, tool_id TEXT NOT NULL, principal TEXT NOT NULL, at REAL NOT NULL,
         is_taught INTEGER NOT NULL, UNIQUE (tool_id, principal, intent)

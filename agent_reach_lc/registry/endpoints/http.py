@@ -1,15 +1,18 @@
-"""Where a tool's calls go."""
+"""An HTTP endpoint."""
 
 import re
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, field_validator
 
+from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.redaction import SENSITIVE_NAME
-from agent_reach_lc.registry.base import Folded, Function, Name, Section
-from agent_reach_lc.templates import placeholders
+from agent_reach_lc.registry.base import Folded, Mistakes, Name
+from agent_reach_lc.registry.endpoints.base import EndpointBase
+from agent_reach_lc.templates import argument_of, placeholders
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
@@ -36,7 +39,7 @@ def checked_url(url: str) -> str:
     return url
 
 
-class HttpEndpoint(Section):
+class HttpEndpoint(EndpointBase):
     """An HTTP request. `{name}` in the URL, a header, the query or the body is filled from that argument."""
 
     type: Literal["http"] = "http"
@@ -69,6 +72,18 @@ class HttpEndpoint(Section):
         return origin_of(self.url)
 
     @property
+    def is_read(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.method in ("PUT", "DELETE")
+
+    @property
+    def upstream(self) -> str:
+        return self.origin
+
+    @property
     def loose_arguments_go(self) -> str:
         """Where the arguments go that no template uses."""
         if not isinstance(self.body_template, dict | None):
@@ -96,13 +111,33 @@ class HttpEndpoint(Section):
         words = [value.split()[-1] for value in values if value.strip() and not any(placeholders(value))]
         return {word for word in words if len(word) >= 8}
 
+    def mistakes(self, declared: Mapping[str, Any]) -> Mistakes:
+        used = set()
+        for key in ("url", "headers", "query", "body_template"):
+            template = getattr(self, key)
+            for path in placeholders(template):
+                used.add(name := argument_of(path, declared))
+                if name not in declared:
+                    yield (
+                        ("endpoint", key),
+                        f"{{{path}}} in {key} is not in parameters.{did_you_mean(name, declared)}",
+                    )
+            for name in {*placeholders(template, escaped=True), *_unquoted(template)} & declared.keys():
+                yield ("endpoint", key), f'write the placeholder for {name} as "{{{name}}}", in quotes.'
+        yield from _check_overwritten(self, declared.keys() - used)
 
-class PythonEndpoint(Section):
-    """A sync or async function."""
 
-    type: Literal["python"]
-    target: Function
-    """`package.module:name`, a name given in `functions=`, or the function itself."""
+def _check_overwritten(endpoint: HttpEndpoint, loose: set[str]) -> Mistakes:
+    key = "query" if endpoint.loose_arguments_go == "query" else "body_template"
+    fixed = endpoint.query_templates if key == "query" else endpoint.body_template
+    for name in loose & fixed.keys() if isinstance(fixed, dict) else ():
+        yield ("endpoint", key), f"{key} fixes {name!r}, so the parameter of that name could never be sent."
 
 
-Endpoint: TypeAlias = Annotated[HttpEndpoint | PythonEndpoint, Field(discriminator="type")]
+def _unquoted(template: Any) -> Iterator[str]:
+    """Placeholders that YAML read as mappings: `{name}` without quotes is `{name: null}`."""
+    if isinstance(template, dict | list):
+        for inner in template.values() if isinstance(template, dict) else template:
+            if isinstance(inner, dict) and list(inner.values()) == [None]:
+                yield next(iter(inner)).removeprefix("arguments.")
+            yield from _unquoted(inner)

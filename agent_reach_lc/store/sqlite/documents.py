@@ -1,0 +1,50 @@
+"""Small shared records, on SQLite."""
+
+import time
+from collections.abc import Callable
+from sqlite3 import Connection
+from typing import Any, TypeVar
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.store.sqlite.database import Database
+
+T = TypeVar("T")
+
+_LIVE = "FROM documents WHERE kind = ? AND keep_until > ?"
+
+
+class SqliteDocuments:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def get(self, kind: str, key: str) -> Any:
+        text = await self._database.run(lambda connection: _text_of(connection, kind, key), "read")
+        return text and jsontext.loads(text)
+
+    async def all(self, kind: str) -> dict[str, Any]:
+        query = f"SELECT key, body {_LIVE} ORDER BY key"
+        rows = await self._database.run(
+            lambda connection: connection.execute(query, (kind, time.time())).fetchall(), "read"
+        )
+        return {key: jsontext.loads(text) for key, text in rows}
+
+    async def update(
+        self, kind: str, key: str, step: Callable[[Any], tuple[T, Any]], keep_until: float = float("inf")
+    ) -> T:
+        def work(connection: Connection) -> T:
+            connection.execute("DELETE FROM documents WHERE keep_until <= ?", (time.time(),))
+            text = _text_of(connection, kind, key)
+            verdict, body = step(text and jsontext.loads(text))
+            if body is None:
+                connection.execute("DELETE FROM documents WHERE kind = ? AND key = ?", (kind, key))
+            elif body is not ...:
+                row = (kind, key, keep_until, jsontext.dumps(body))
+                connection.execute("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?)", row)
+            return verdict
+
+        return await self._database.run(work, "ledger")
+
+
+def _text_of(connection: Connection, kind: str, key: str) -> str | None:
+    row = connection.execute(f"SELECT body {_LIVE} AND key = ?", (kind, time.time(), key)).fetchone()
+    return row[0] if row else None
