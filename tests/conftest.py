@@ -22,6 +22,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """With REACH_NO_SKIPS set, a test that lacks a program or a model fails."""
+    report = yield
+    if report.skipped and os.environ.get("REACH_NO_SKIPS") and not item.get_closest_marker("live"):
+        report.outcome = "failed"
+    return report
+
+
 @pytest.fixture
 def server():
     started = Server()
