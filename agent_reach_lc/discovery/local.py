@@ -35,7 +35,7 @@ class LocalEmbeddings:
     def __init__(self, model: str | None = None) -> None:
         try:
             import onnxruntime  # type: ignore[import-untyped]
-            from tokenizers import Tokenizer
+            from tokenizers import Tokenizer, Truncation
         except ImportError:
             raise MissingExtra("semantic") from None
 
@@ -46,14 +46,14 @@ class LocalEmbeddings:
         options.intra_op_num_threads = 1
         try:
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-            self._tokenizer = Tokenizer.from_file(str(tokenizer))
+            settings = Tokenizer.from_file(str(tokenizer))
+            settings.padding, settings.truncation = None, Truncation(max_length=_MOST_TOKENS)
+            self._tokenizer = settings.compile()
             self._pools_first = bool(
                 pooling and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
             )
         except Exception as error:
             raise ReachError(f"The embedding model {self.model!r} cannot be loaded: {error}") from error
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
         self._input_names = [each.name for each in self._session.get_inputs()]
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
