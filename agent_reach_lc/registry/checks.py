@@ -6,7 +6,6 @@ from typing import Any
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.registry.base import Mistakes
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX
-from agent_reach_lc.registry.endpoints.http import HttpEndpoint
 from agent_reach_lc.registry.entries import Registry, ToolEntry
 from agent_reach_lc.schemas.alternatives import Alternatives, is_open
 
@@ -27,7 +26,11 @@ def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collecti
     for key in ("cache", "paginate"):
         if getattr(tool, key) and not tool.is_read:
             yield (key,), f"{key} is for reads. If this tool changes nothing, set read_only: true."
-    if tool.paginate and tool.paginate.by == "link" and not isinstance(tool.endpoint, HttpEndpoint):
+    if (
+        tool.paginate
+        and tool.paginate.by == "link"
+        and not (tool.endpoint.follows_links or tool.endpoint.type == "http")
+    ):
         yield ("paginate",), "only an HTTP tool can follow links. Use by: cursor or by: page."
     if tool.dedupe and tool.is_read:
         yield ("dedupe",), "dedupe is for writes. If this tool changes something, set read_only: false."

@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from agent_reach_lc.errors import Problem, did_you_mean, nearest
 from agent_reach_lc.registry.base import Section
+from agent_reach_lc.registry.endpoints import endpoint_class
+from agent_reach_lc.registry.endpoints.base import EndpointBase
 from agent_reach_lc.registry.layouts import fold_keys
 from agent_reach_lc.registry.nodes import ListNode, MapNode, place_of, to_python
 
@@ -62,6 +64,9 @@ class Shape:
                 below.check_keys(value, label, problems)
 
     def _fields_for(self, node: MapNode) -> dict[str, tuple[FieldInfo, "Shape"]]:
+        if self.models == [EndpointBase]:
+            model = endpoint_model(node)
+            return _fields(model) if model else {}
         if len(self.models) == 1:
             return _fields(self.models[0])
         if "type" in node:
@@ -70,6 +75,14 @@ class Shape:
             if node.get("type") in get_args(model.model_fields["type"].annotation):
                 return _fields(model)
         return {}
+
+
+def endpoint_model(node: Any) -> type[EndpointBase] | None:
+    """None if the node names no usable type, which validation reports."""
+    try:
+        return endpoint_class(str(node.get("type"))) if isinstance(node, MapNode) else None
+    except (KeyError, ValueError):
+        return None
 
 
 @cache

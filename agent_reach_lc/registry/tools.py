@@ -1,20 +1,22 @@
 """Builds one tool's entry from its node."""
 
-import inspect
+import os
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
-from agent_reach_lc.errors import Problem
+from pydantic import ValidationError
+
+from agent_reach_lc.errors import MissingExtra, Problem
 from agent_reach_lc.registry.base import FUNCTION_PATH
+from agent_reach_lc.registry.endpoints.base import EndpointBase, placeholder_schema
 from agent_reach_lc.registry.endpoints.http import HttpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
-from agent_reach_lc.registry.functions import Signature, find_function
-from agent_reach_lc.registry.keys import Shape
+from agent_reach_lc.registry.functions import find_function
+from agent_reach_lc.registry.keys import Shape, endpoint_model
 from agent_reach_lc.registry.layouts import OTHER_TOOL_KEYS, merge_under, translate_tool
-from agent_reach_lc.registry.nodes import MapNode, from_python, to_python
+from agent_reach_lc.registry.nodes import MapNode, Place, from_python, place_of, to_python
 from agent_reach_lc.registry.parameters import check_schema, read_schema
-from agent_reach_lc.templates import placeholders
 
 TOOL = Shape(ToolEntry)
 _RULES = (
@@ -60,9 +62,10 @@ class ToolBuilder:
         returned = node.get("return_schema")
         if isinstance(returned, MapNode) and isinstance(returned.get("json_schema"), MapNode):
             check_schema(returned["json_schema"], f"{label}return_schema: ", self._problems)
-        endpoint = node.get("endpoint")
-        if isinstance(endpoint, MapNode) and len(self._problems) == found:
-            self._derive_from_endpoint(node, endpoint, label)
+        if model := endpoint_model(node.get("endpoint")):
+            self._locate(node["endpoint"], model, label)
+            if len(self._problems) == found and not ("description" in node and "parameters" in node):
+                self._derive(node, model, label)
         entry: ToolEntry | None = TOOL.validate(node, label, self._problems)
         if entry is None or len(self._problems) > found:
             return None
@@ -70,42 +73,63 @@ class ToolBuilder:
         for unsuited in ("dedupe",) if entry.is_read else ("cache", "paginate"):
             if getattr(entry, unsuited) and unsuited not in own_keys:
                 entry = entry.model_copy(update={unsuited: None})
-        if isinstance(entry.endpoint, HttpEndpoint):
-            written = str(entry.endpoint.templates) if self._secrets else ""
-            from_variables = {secret for secret in self._secrets if secret in written}
-            entry._secrets = tuple(sorted(from_variables | entry.endpoint.written_secrets()))
+        written = str(node["endpoint"]) if self._secrets else ""
+        from_variables = {secret for secret in self._secrets if secret in written}
+        entry._secrets = tuple(sorted(from_variables | entry.endpoint.written_secrets()))
         return entry
 
     def _find_functions(self, node: MapNode, label: str) -> None:
-        for *sections, key in (("endpoint", "target"), *_RULES):
+        for *sections, key in _RULES:
             holder = node.get(sections[0]) if sections else node
             name = holder.get(key) if isinstance(holder, MapNode) else None
-            if not isinstance(holder, MapNode) or not isinstance(name, str):
-                continue
-            if key == "target" or name in self._functions or FUNCTION_PATH.fullmatch(name):
-                place = holder.places[key]
-                try:
-                    folder = Path(place.file).resolve().parent if place.line else None
-                    holder[key] = find_function(name, self._functions, folder)
-                except ValueError as error:
-                    self._problems.append(place.problem(f"{label}{key}: {error}"))
-                    holder[key] = _not_found
+            if isinstance(name, str) and (name in self._functions or FUNCTION_PATH.fullmatch(name)):
+                assert isinstance(holder, MapNode)
+                self._find_function(holder, key, label)
 
-    def _derive_from_endpoint(self, node: MapNode, endpoint: MapNode, label: str) -> None:
-        """Supply the description and the parameters that the entry leaves to its endpoint."""
-        target = endpoint.get("target")
-        if callable(target) and "description" not in node and (doc := inspect.getdoc(target)):
-            node.put("description", doc.split("\n\n")[0])
-        if "parameters" in node:
-            return
-        if not callable(target):
-            node.put("parameters", from_python(_schema_of_placeholders(to_python(endpoint)), endpoint.place))
-            return
+    def _find_function(self, holder: MapNode, key: str, label: str) -> None:
         try:
-            node.put("parameters", from_python(Signature(target).schema(), endpoint.place))
-            node.put("apply_defaults", False)  # The function applies its own.
+            holder[key] = find_function(holder[key], self._functions, _folder_of(holder.places[key]))
         except ValueError as error:
-            self._problems.append(endpoint.places["target"].problem(f"{label}{error}"))
+            self._problems.append(holder.places[key].problem(f"{label}{key}: {error}"))
+            holder[key] = _not_found
+
+    def _locate(self, endpoint: MapNode, model: type[EndpointBase], label: str) -> None:
+        """Find the functions and files that an endpoint names."""
+        for key in (*model.function_keys, *model.path_keys):
+            if not isinstance(endpoint.get(key), str | PurePath):
+                continue
+            if key in model.function_keys:
+                self._find_function(endpoint, key, label)
+            else:
+                folder = _folder_of(endpoint.places[key]) or Path.cwd()
+                endpoint[key] = str(folder / os.path.expanduser(endpoint[key]))
+
+    def _derive(self, node: MapNode, model: type[EndpointBase], label: str) -> None:
+        """Supply the description and the parameters that the entry leaves to its endpoint."""
+        written = node["endpoint"]
+        try:
+            endpoint = model.model_validate(to_python(written))
+            if "description" not in node and (description := endpoint.derived_description()):
+                node.put("description", description)
+            if "parameters" not in node:
+                node.put("parameters", from_python(_parameters_of(endpoint), written.place))
+                if "apply_defaults" not in node:
+                    node.put("apply_defaults", False)  # The upstream applies its own.
+        except ValidationError:
+            pass  # It is reported with the rest of the entry.
+        except (ValueError, MissingExtra) as error:
+            self._problems.append(place_of(written, model.function_keys[:1]).problem(f"{label}{error}"))
+
+
+def _parameters_of(endpoint: EndpointBase) -> dict[str, Any]:
+    if isinstance(endpoint, HttpEndpoint) and "derived_parameters" not in vars(HttpEndpoint):
+        return placeholder_schema(required=endpoint.url.partition("?")[0], optional=endpoint.templates)
+    return endpoint.derived_parameters()
+
+
+def _folder_of(place: Place) -> Path | None:
+    """None for a registry given as a dict."""
+    return Path(place.file).resolve().parent if place.line else None
 
 
 def label_of(kind: str, identity: Any) -> str:
@@ -123,9 +147,3 @@ def _for_endpoint_of(node: MapNode, defaults: MapNode) -> MapNode:
         defaults = defaults.clone()
         del defaults["endpoint"]
     return defaults
-
-
-def _schema_of_placeholders(endpoint: dict[str, Any]) -> dict[str, Any]:
-    required = list(dict.fromkeys(placeholders(str(endpoint.get("url")).partition("?")[0])))
-    properties = {name: {"type": "string"} for name in placeholders(endpoint)}
-    return {"type": "object", "properties": properties, **({"required": required} if required else {})}

@@ -1,5 +1,6 @@
 """A Python function as an endpoint."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -12,9 +13,17 @@ from agent_reach_lc.registry.functions import Signature
 class PythonEndpoint(EndpointBase):
     """A sync or async function."""
 
+    function_keys = ("target",)
+
     type: Literal["python"]
     target: Function
     """`package.module:name`, a name given in `functions=`, or the function itself."""
+
+    def derived_description(self) -> str | None:
+        return (inspect.getdoc(self.target) or "").split("\n\n")[0] or None
+
+    def derived_parameters(self) -> dict[str, Any]:
+        return Signature(self.target).schema()
 
     def mistakes(self, declared: Mapping[str, Any]) -> Mistakes:
         try:
