@@ -53,6 +53,7 @@ class Caller:
         span_id: The span under which its calls are traced.
         chain: The agents through which the work has been handed, the first one first.
         leases: For each task that holds the call, the lease under which it runs. It must last for a write.
+        watchers: The journals that record its calls. They stay in this process.
         intent: What the user wants, which guides the cutting of a long result.
     """
 
@@ -66,6 +67,7 @@ class Caller:
     span_id: str | None = None
     chain: tuple[str, ...] = ()
     leases: Mapping[str, str] = field(default_factory=dict)
+    watchers: tuple[Any, ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.writes not in _LOOSEST_FIRST:
@@ -104,6 +106,7 @@ class Caller:
             self.span_id or outer.span_id,
             max(self.chain, outer.chain, key=len),
             {**outer.leases, **self.leases},
+            tuple(dict.fromkeys((*outer.watchers, *self.watchers))),
         )
 
 

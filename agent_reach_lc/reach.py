@@ -19,15 +19,18 @@ from agent_reach_lc.caller import (
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.credentials.base import RefreshTokenSink
 from agent_reach_lc.credentials.secrets import Secrets, SecretSource
+from agent_reach_lc.desk import Desk
 from agent_reach_lc.discovery.score import Match, Weights
+from agent_reach_lc.errors import Problem
 from agent_reach_lc.finder import Finder, Rule
+from agent_reach_lc.importers import load_registry
 from agent_reach_lc.pipeline import handles, runner, unknown_writes
 from agent_reach_lc.pipeline.services import Approver, Options, Services
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.entries import ToolEntry
-from agent_reach_lc.registry.loader import Source, load_registry
+from agent_reach_lc.registry.loader import Source
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens
 from agent_reach_lc.store import open_store
@@ -40,9 +43,15 @@ class Reach:
     """Calls a registry's tools, from any thread or event loop. Make one with `from_registry`."""
 
     def __init__(
-        self, services: Services, finder: Finder, base: Caller, functions: Mapping[str, Callable[..., Any]]
+        self,
+        services: Services,
+        finder: Finder,
+        desk: Desk,
+        base: Caller,
+        functions: Mapping[str, Callable[..., Any]],
     ) -> None:
         self._services, self._finder, self._base, self._functions = services, finder, base, functions
+        self.desk = desk
 
     @classmethod
     def from_registry(
@@ -101,7 +110,8 @@ class Reach:
         opened = open_store(store)
         services = Services(registry, opened, Events(opened.history, on_event), options, runner.run)
         finder = Finder(services, embeddings, weights, learns_from_calls=learn_from_calls)
-        return cls(services, finder, base, functions or {})
+        desk = Desk(opened.documents, embeddings=embeddings, weights=weights)
+        return cls(services, finder, desk, base, functions or {})
 
     @property
     def tools(self) -> Mapping[str, ToolEntry]:
@@ -110,6 +120,11 @@ class Reach:
     @property
     def agents(self) -> Mapping[str, AgentEntry]:
         return MappingProxyType(self._services.registry.agents)
+
+    @property
+    def skipped(self) -> tuple[Problem, ...]:
+        """What `imports` could not bring in, and why."""
+        return self._services.registry.skipped
 
     def add(self, source: Source) -> None:
         """Load more entries. One with an existing id takes its place. A mistake changes nothing."""

@@ -16,6 +16,8 @@ from agent_reach_lc.pipeline import (
     dry_run,
     fallback,
     health,
+    journal,
+    lease,
     ledger,
     limits,
     outcome,
@@ -34,12 +36,14 @@ StageBuilder = Callable[[ToolEntry, Services], Stage | None]
 
 STAGES: tuple[StageBuilder, ...] = (
     # Once for each call
+    journal.build,  # shows the call to whoever watches the run
     present.build,  # writes the model's text, within the token budget
     outcome.build,  # counts the outcome, and turns a fault of ours into a response
     access.build,  # who may call, and whether writes are allowed
     arguments.build,  # aliases, repair, bind, defaults, validation
     dry_run.build,  # returns a write unsent
     approval.build,  # asks a person
+    lease.build,  # refuses a write from an agent that no longer holds its task
     ledger.build,  # records a write before it is sent, and answers its repeats
     fallback.build,  # another tool, a stale result, an agent, a message
     cache.build,  # serves a read again; makes a write invalidate it
@@ -56,6 +60,7 @@ STAGES: tuple[StageBuilder, ...] = (
     retry.build,  # rules for trying again, and `unknown`
     # Once for each attempt
     limits.build_rate_limit,
+    lease.build,  # again, as the waits above may have outlasted it
     credentials.build,  # adds secrets, and hides them in what comes back
     attempt.build,  # the timeout and the concurrency cap
 )

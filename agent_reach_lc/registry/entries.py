@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue, PositiveFloat, PrivateAttr
 
+from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import JmesPath, Name, Rule, Section, Several
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, Auth, BearerEntry, CredentialEntry
@@ -135,6 +136,8 @@ class Registry:
     agents: Mapping[str, AgentEntry] = field(default_factory=dict)
     credentials: Mapping[str, CredentialEntry] = field(default_factory=dict)
     upstreams: Mapping[str, UpstreamPolicy] = field(default_factory=dict)
+    skipped: tuple[Problem, ...] = ()
+    """What imports could not bring in, each by name and with the reason."""
 
     def credential_names(self, tool: ToolEntry) -> list[str]:
         """The credentials that could serve a tool. A loaded tool has at most one."""
