@@ -17,9 +17,9 @@ def list_tools(
     as_json: AsJson = False,
 ) -> None:
     """List the tools and agents."""
+    from agent_reach_lc.importers import load_registry
     from agent_reach_lc.registry.checks import declared_arguments
     from agent_reach_lc.registry.entries import in_domain
-    from agent_reach_lc.registry.loader import load_registry
 
     loaded = load_registry(sources(registry))
     tools = [tool for tool in loaded.tools.values() if domain is None or in_domain(tool, domain)]
@@ -49,7 +49,7 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Report every mistake in a registry. Exits with 1 if there is any."""
-    from agent_reach_lc.registry.loader import load_registry
+    from agent_reach_lc.importers import load_registry
 
     try:
         loaded = load_registry(sources(paths or registry))
@@ -58,7 +58,7 @@ def validate(
             fail(str(error), 1)
         say_json({"valid": False, "problems": [asdict(problem) for problem in error.problems]})
         raise typer.Exit(1) from None
-    warnings = [
+    warnings = [f"not imported from {problem}" for problem in loaded.skipped] + [
         f"tool {tool.tool_id!r}: no credential of type {tool.auth.type} is declared, so its calls will fail."
         for tool in loaded.tools.values()
         if tool.auth and not loaded.credential_names(tool)

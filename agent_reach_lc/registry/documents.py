@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}]+')
 
 
-class _Unreadable(Exception):
+class Unreadable(Exception):
     def __init__(self, line: int | None, message: str) -> None:
         self.line, self.message = line, message
 
@@ -55,9 +55,7 @@ class _Builder:
             parent.put(self._key[0], value, self._key[1])
             self._key = None
         elif not isinstance(value, str):
-            raise _Unreadable(
-                line, "A key must be text. If this is a {placeholder}, put the value in quotes."
-            )
+            raise Unreadable(line, "A key must be text. If this is a {placeholder}, put the value in quotes.")
         else:
             self._key = (value, Place(self.file, line))
             if value in parent:
@@ -68,7 +66,7 @@ class _Builder:
 
     def open(self, kind: type[MapNode] | type[ListNode], line: int) -> MapNode | ListNode:
         if len(self._open) > MAX_DEPTH:
-            raise _Unreadable(line, f"Nested more than {MAX_DEPTH} levels deep.")
+            raise Unreadable(line, f"Nested more than {MAX_DEPTH} levels deep.")
         node = kind(Place(self.file, line))
         self.add(node, line)
         self._open.append(node)
@@ -82,36 +80,36 @@ def read_file(path: Path, problems: list[Problem]) -> list[Any]:
     """The documents in a file. What is wrong with it is added to `problems`."""
     builder = _Builder(str(path), problems)
     try:
-        text = _read_text(path)
+        text = read_text(path)
         if text.strip():
             (_parse_json if path.suffix.lower() == ".json" else _parse_yaml)(text, builder)
-    except _Unreadable as error:
+    except Unreadable as error:
         problems.append(Problem(str(path), error.line, error.message))
         return []
     return [document for document in builder.documents if document is not None]
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
-            raise _Unreadable(None, f"The file is larger than {MAX_FILE_BYTES >> 20} MB.")
+            raise Unreadable(None, f"The file is larger than {MAX_FILE_BYTES >> 20} MB.")
         return content.decode(json.detect_encoding(content))
     except OSError as error:
-        raise _Unreadable(None, f"Cannot read it: {error.strerror}.") from None
+        raise Unreadable(None, f"Cannot read it: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise _Unreadable(line, "The file is not UTF-8. Save it as UTF-8.") from None
+        raise Unreadable(line, "The file is not UTF-8. Save it as UTF-8.") from None
 
 
 def _parse_json(text: str, builder: _Builder) -> None:
     try:
         json.loads(text)
     except json.JSONDecodeError as error:
-        raise _Unreadable(error.lineno, f"Not valid JSON: {error.msg} (column {error.colno}).") from None
+        raise Unreadable(error.lineno, f"Not valid JSON: {error.msg} (column {error.colno}).") from None
     except (RecursionError, ValueError):
-        raise _Unreadable(
+        raise Unreadable(
             None, f"Nested more than {MAX_DEPTH} levels deep, or a number is too long."
         ) from None
     # The text is valid, so its tokens alone give the structure, and the lines that `json` does not keep.
@@ -135,7 +133,7 @@ def _parse_yaml(text: str, builder: _Builder) -> None:
         kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.ScalarEvent:
             _refuse_tag(event, line)
-            value = _typed(event.value) if event.implicit[0] and not builder.wants_key else event.value
+            value = typed(event.value) if event.implicit[0] and not builder.wants_key else event.value
             builder.add(value, line)
             if event.anchor:
                 anchors[event.anchor] = (value, 1)
@@ -151,13 +149,13 @@ def _parse_yaml(text: str, builder: _Builder) -> None:
                 anchors[anchor] = (node, builder.size - size_before)
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
-                raise _Unreadable(
+                raise Unreadable(
                     line, f"*{event.anchor} names no finished anchor. Quote a value that starts with *."
                 )
             value, size = anchors[event.anchor]
             aliased += size
             if aliased > MAX_ALIASED_VALUES:
-                raise _Unreadable(line, f"Aliases expand to more than {MAX_ALIASED_VALUES:,} values.")
+                raise Unreadable(line, f"Aliases expand to more than {MAX_ALIASED_VALUES:,} values.")
             builder.add(value, line)
             builder.size += size
 
@@ -168,12 +166,10 @@ def _yaml_events(text: str) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         hint = _hint_for("".join(text.split("\n")[mark.line : mark.line + 1])) if mark else ""
-        raise _Unreadable(
-            mark.line + 1 if mark else None, f"Not valid YAML: {error.problem}.{hint}"
-        ) from None
+        raise Unreadable(mark.line + 1 if mark else None, f"Not valid YAML: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
-        raise _Unreadable(line, f"Not valid YAML: {error.reason}.") from None
+        raise Unreadable(line, f"Not valid YAML: {error.reason}.") from None
 
 
 def _hint_for(line: str) -> str:
@@ -186,12 +182,12 @@ def _hint_for(line: str) -> str:
 
 def _refuse_tag(event: Any, line: int) -> None:
     if event.tag not in (None, "tag:yaml.org,2002:str"):
-        raise _Unreadable(
+        raise Unreadable(
             line, f"The YAML tag {event.tag} is not supported. Quote a value that starts with !."
         )
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if number := _NUMBER.fullmatch(text):
@@ -203,7 +199,7 @@ def _apply_merge_key(node: MapNode) -> None:
     merged = node.pop("<<")
     for source in merged if isinstance(merged, ListNode) else [merged]:
         if not isinstance(source, MapNode):
-            raise _Unreadable(node.places["<<"].line, "<< takes a mapping or a list of mappings.")
+            raise Unreadable(node.places["<<"].line, "<< takes a mapping or a list of mappings.")
         for key in source:
             if key not in node:
                 node.put(key, source[key], source.places[key])

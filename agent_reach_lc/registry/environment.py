@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_reach_lc.errors import Problem
 from agent_reach_lc.redaction import SENSITIVE_NAME
-from agent_reach_lc.registry.nodes import MAX_DEPTH, ListNode, MapNode, Place
+from agent_reach_lc.registry.nodes import MAX_DEPTH, ListNode, MapNode, Place, is_api_document, to_python
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-((?:[^{}]|\{[^{}]*\})*))?\}")
 
@@ -26,6 +26,8 @@ class Environment:
             self._problems.append(place.problem(f"Aliases nest it more than {MAX_DEPTH} levels deep."))
             return None
         if isinstance(node, MapNode):
+            if is_api_document(node):
+                return to_python(node)
             mapping = node.clone()
             for key, inner in node.items():
                 mapping[key] = self.expand(inner, node.places[key], depth + 1)

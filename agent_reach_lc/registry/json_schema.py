@@ -1,5 +1,6 @@
 """The registry format as a JSON Schema, for editors. Loading checks more than it can say."""
 
+from types import GenericAlias
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -7,6 +8,7 @@ from pydantic import TypeAdapter
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.credential_entries import CredentialEntry
 from agent_reach_lc.registry.entries import FORMAT_VERSION, ToolEntry
+from agent_reach_lc.registry.import_runs import IMPORT_KINDS
 from agent_reach_lc.registry.layouts import FLAT_ENDPOINT_KEYS
 from agent_reach_lc.registry.policies import UpstreamPolicy
 from agent_reach_lc.registry.tools import SWITCHED_OFF
@@ -17,13 +19,19 @@ _SHORT_FORMS = ("endpoint", "fallback", "paginate", "rate_limit", "auth")
 
 
 def registry_schema() -> dict[str, Any]:
-    built = TypeAdapter(tuple[ToolEntry, AgentEntry, CredentialEntry, UpstreamPolicy]).json_schema()
-    _, agent, credential, upstream = built["prefixItems"]
+    models = (ToolEntry, AgentEntry, CredentialEntry, UpstreamPolicy, *IMPORT_KINDS.values())
+    built = TypeAdapter(GenericAlias(tuple, models)).json_schema()
+    _, agent, credential, upstream, *imports = built["prefixItems"]
     definitions = built["$defs"]
     for definition in definitions.values():
         _loosen(definition)
     _add_other_layouts(definitions)
     tool = {"$ref": "#/$defs/ToolEntry"}
+    for kind, model in IMPORT_KINDS.items():
+        definitions[model.__name__]["required"] = [kind]
+        fields = definitions[model.__name__]["properties"]
+        fields["defaults"] |= tool
+        fields["overrides"]["additionalProperties"] = tool
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "Agent-Reach registry",
@@ -34,6 +42,7 @@ def registry_schema() -> dict[str, Any]:
             "defaults": tool,
             "credentials": {"type": "object", "additionalProperties": credential},
             "upstreams": {"type": "object", "additionalProperties": upstream},
+            "imports": {"anyOf": [{"type": "array", "items": {"anyOf": imports}}, *imports]},
             "tools": _listed(tool, "tool_id"),
             "capabilities": _listed(tool, "tool_id"),
             "providers": _listed(tool, "agent_id"),

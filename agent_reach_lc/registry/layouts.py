@@ -12,7 +12,17 @@ from agent_reach_lc.errors import Problem, did_you_mean
 from agent_reach_lc.registry.nodes import ListNode, MapNode, Place
 from agent_reach_lc.registry.policies import ReturnSchema, seconds
 
-SECTIONS = ("version", "defaults", "credentials", "upstreams", "tools", "capabilities", "providers", "agents")
+SECTIONS = (
+    "version",
+    "defaults",
+    "credentials",
+    "upstreams",
+    "imports",
+    "tools",
+    "capabilities",
+    "providers",
+    "agents",
+)
 FLAT_ENDPOINT_KEYS = (
     "protocol",
     "method",

@@ -1,43 +1,59 @@
 """Loads a registry from files, folders and dicts, and reports all of its mistakes at once."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+import jsonschema_rs
+
+from agent_reach_lc import jsontext
 from agent_reach_lc.errors import Problem, RegistryError, did_you_mean
 from agent_reach_lc.redaction import Redactor
 from agent_reach_lc.registry import checks, layouts
 from agent_reach_lc.registry.agent_checks import check_agent
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, CredentialEntry
-from agent_reach_lc.registry.documents import read_file
+from agent_reach_lc.registry.defaults import mapping_at, read_defaults
 from agent_reach_lc.registry.endpoints.http import origin_of
 from agent_reach_lc.registry.entries import FORMAT_VERSION, Registry
 from agent_reach_lc.registry.environment import Environment
+from agent_reach_lc.registry.import_runs import ImportRun, run_imports
+from agent_reach_lc.registry.imports import Importer, ImportFailed
 from agent_reach_lc.registry.keys import Shape
 from agent_reach_lc.registry.nodes import MapNode, Place, from_python, place_of
 from agent_reach_lc.registry.parameters import read_schema
 from agent_reach_lc.registry.policies import UpstreamPolicy
-from agent_reach_lc.registry.tools import TOOL, ToolBuilder, label_of
+from agent_reach_lc.registry.sources import Source as Source
+from agent_reach_lc.registry.sources import documents_of
+from agent_reach_lc.registry.tools import ToolBuilder, label_of
+from agent_reach_lc.schemas.validation import compile_schema
 
-Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence["Source"]
+logger = logging.getLogger("agent_reach_lc")
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _AGENT = Shape(AgentEntry)
 _BY_NAME = {"credentials": Shape(CredentialEntry), "upstreams": Shape(UpstreamPolicy)}
 
 
+def _no_importer(kind: str) -> Importer:
+    raise ImportFailed("imports cannot be used here.")
+
+
 def load_registry(
-    source: Source, *, functions: Mapping[str, Callable[..., Any]] | None = None, base: Registry | None = None
+    source: Source,
+    *,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    base: Registry | None = None,
+    importer_of: Callable[[str], Importer] = _no_importer,
 ) -> Registry:
     """Load `source` on top of `base`, whose entries it may refer to and replace.
+
+    `importers.load_registry` is the same with every importer supplied.
 
     Raises:
         RegistryError: With every mistake found.
     """
-    return _Load(functions or {}, base or Registry()).run(source)
+    return _Load(functions or {}, base or Registry()).run(source, importer_of)
 
 
 class _Load:
@@ -48,27 +64,37 @@ class _Load:
         kinds = ("tools", "agents", "credentials", "upstreams")
         self.entries: dict[str, dict[str, Any]] = {kind: dict(getattr(base, kind)) for kind in kinds}
         self.nodes: dict[str, dict[str, MapNode]] = {kind: {} for kind in kinds}
-        self.files_read: set[Path] = set()
+        self.skipped = list(base.skipped)
+        self.origins: set[Place] = set()
 
-    def run(self, source: Source) -> Registry:
-        documents = [self._sections(document, place) for document, place in self._documents(source)]
+    def run(self, source: Source, importer_of: Callable[[str], Importer]) -> Registry:
+        documents = [
+            self._sections(document, place) for document, place in documents_of(source, self.problems)
+        ]
         unset = list(self.problems)
         listed = [list(layouts.entries_of(sections, self.problems)) for sections in documents]
-        own_defaults = [self._defaults(sections) for sections in documents]
+        own_defaults = [read_defaults(sections, "defaults", self.problems) for sections in documents]
         # Defaults in a document that has no entries of its own are meant for everyone's.
         shared = [
-            d for defaults, entries in zip(own_defaults, listed, strict=True) if not entries for d in defaults
+            layer
+            for sections, defaults, entries in zip(documents, own_defaults, listed, strict=True)
+            if not entries and "imports" not in sections
+            for layer in defaults
         ]
         for sections in documents:
             self._add_named(sections)
-        for entries, defaults in zip(listed, own_defaults, strict=True):
+        reported = len(self.skipped)
+        for sections, entries, defaults in zip(documents, listed, own_defaults, strict=True):
+            for found in run_imports(sections, importer_of, self.entries["credentials"], self.problems):
+                self._add_imported(found, [*found.defaults, *defaults, *shared])
             for is_tool, node in entries:
                 self._add_tool(node, [*defaults, *shared]) if is_tool else self._add_agent(node)
-        registry = Registry(**self.entries)
-        self._cross_check(registry)
+        self._cross_check(Registry(**self.entries))
         if self.problems:
             raise RegistryError(self._reportable(unset))
-        return registry
+        for problem in self.skipped[reported:]:
+            logger.warning("Not imported from %s", jsontext.shorten(ascii(str(problem))[1:-1], 500))
+        return Registry(**self.entries, skipped=tuple(self.skipped))
 
     def _reportable(self, from_reading: list[Problem]) -> Iterator[Problem]:
         redactor = Redactor(self.environment.secrets)
@@ -82,43 +108,6 @@ class _Load:
             ):
                 yield replace(problem, message=redactor.text(problem.message))
 
-    def _documents(self, source: Source, name: str = "<dict>") -> Iterator[tuple[Any, Place]]:
-        if isinstance(source, Mapping):
-            try:
-                yield from_python(source, Place(name)), Place(name)
-            except ValueError as error:
-                self.problems.append(Problem(name, None, str(error)))
-        elif isinstance(source, str | os.PathLike):
-            for path in self._files(Path(source).expanduser()):
-                for document in read_file(path, self.problems):
-                    yield document, Place(str(path), 1)
-        elif isinstance(source, list | tuple):
-            for index, inner in enumerate(source):
-                yield from self._documents(inner, f"<dict {index + 1}>")
-        else:
-            raise TypeError(
-                f"A registry is a file, a folder, a dict or a list of them, not {type(source).__name__}."
-            )
-
-    def _files(self, path: Path) -> Iterator[Path]:
-        files = [path]
-        if os.path.isdir(path):
-            files = [
-                file
-                for file in sorted(path.rglob("*"))
-                if file.suffix.lower() in _SUFFIXES
-                and not file.name.lower().endswith(".schema.json")
-                and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            ]
-            if not files:
-                self.problems.append(
-                    Problem(str(path), None, "The folder holds no .yaml, .yml or .json file.")
-                )
-        for file in files:
-            if file.resolve() not in self.files_read:
-                self.files_read.add(file.resolve())
-                yield file
-
     def _sections(self, document: Any, place: Place) -> MapNode:
         sections = layouts.sections_of(self.environment.expand(document, place), place, self.problems)
         if str(sections.get("version", FORMAT_VERSION)).removesuffix(".0") != str(FORMAT_VERSION):
@@ -126,27 +115,11 @@ class _Load:
             self.problems.append(sections.places["version"].problem(message))
         return sections
 
-    def _mapping(self, holder: MapNode, key: str) -> MapNode | None:
-        value = holder.get(key)
-        if value is not None and not isinstance(value, MapNode):
-            self.problems.append(holder.places[key].problem(f"{key} must be a mapping of keys to values."))
-            return None
-        return value
-
-    def _defaults(self, sections: MapNode) -> list[MapNode]:
-        defaults = self._mapping(sections, "defaults")
-        if not defaults:
-            return []
-        layouts.fold_keys(defaults, self.problems)
-        layouts.translate_tool(defaults, self.problems)
-        TOOL.check_keys(defaults, "defaults: ", self.problems, layouts.OTHER_TOOL_KEYS)
-        return [defaults]
-
     def _add_named(self, sections: MapNode) -> None:
         for kind, shape in _BY_NAME.items():
-            group = self._mapping(sections, kind) or MapNode(sections.place)
+            group = mapping_at(sections, kind, self.problems) or MapNode(sections.place)
             for name in group:
-                if (node := self._mapping(group, name)) is not None:
+                if (node := mapping_at(group, name, self.problems)) is not None:
                     node.place, label = group.places[name], label_of(kind.removesuffix("s"), name)
                     shape.check_keys(node, label, self.problems)
                     key = (
@@ -164,6 +137,31 @@ class _Load:
             node["auth_ref"] = SECRET_PREFIX + str(reference).removeprefix(SECRET_PREFIX)
         entry = self.tool_builder.build(node, defaults)
         self._add("tools", node.get("tool_id"), node, entry)
+
+    def _add_imported(self, run: ImportRun, defaults: list[MapNode]) -> None:
+        """A fault in what was imported costs that tool alone. One in what the user wrote is an error."""
+        self.origins.add(run.origin)
+        self.skipped += run.skipped()
+        named = {
+            "credentials": {
+                k: v for k, v in run.found.credentials.items() if k not in self.nodes["credentials"]
+            }
+        }
+        self._add_named(from_python(named, run.origin))
+        for node in run.tools():
+            before, name = len(self.problems), node["tool_id"]
+            entry = self.tool_builder.build(node, defaults)
+            try:
+                compile_schema(entry.parameters if entry else {})
+            except (jsonschema_rs.ValidationError, ValueError) as error:
+                reason = jsontext.shorten(str(error).partition("\n")[0], 200)
+                self.problems.append(run.origin.problem(f"{label_of('tool', name)}bad schema: {reason}"))
+            faults = self.problems[before:]
+            if faults and all((fault.file, fault.line) == run.origin for fault in faults):
+                self.skipped.append(faults[0])
+                del self.problems[before:]
+            else:
+                self._add("tools", name, node, entry)
 
     def _add_agent(self, node: MapNode) -> None:
         label = label_of("agent", node.get("agent_id"))
@@ -188,10 +186,15 @@ class _Load:
         named = {kind: {*self.nodes[kind], *self.entries[kind]} for kind in self.nodes}
         for kind, check in (("tools", checks.check_tool), ("agents", check_agent)):
             # Entries of the base are checked again too, as what they refer to may have been replaced.
-            for name, entry in self.entries[kind].items():
+            for name, entry in list(self.entries[kind].items()):
                 node = self.nodes[kind].get(name) or MapNode(Place("<loaded earlier>"))
                 for path, message in check(entry, registry, named):
-                    self.problems.append(place_of(node, path).problem(label_of(kind[:-1], name) + message))
+                    place = place_of(node, path)
+                    problem = place.problem(label_of(kind[:-1], name) + message)
+                    if place not in self.origins:
+                        self.problems.append(problem)
+                    elif self.entries[kind].pop(name, None):
+                        self.skipped.append(problem)
         in_use = {tool.upstream_name or tool.tool_id for tool in registry.tools.values()}
         for name, node in self.nodes["upstreams"].items() if not self.problems else ():
             if name != "*" and name not in in_use:

@@ -64,11 +64,22 @@ def place_of(node: MapNode, path: Iterable[str | int]) -> Place:
     return place
 
 
+def is_api_document(value: Any) -> bool:
+    """An OpenAPI document inside a registry is data: it is not copied, and no variable in it is filled."""
+    if not isinstance(value, Mapping) or ("openapi" not in value and "swagger" not in value):
+        return False
+    return isinstance(value.get("openapi", value.get("swagger")), str | int | float) and any(
+        key in value for key in ("paths", "info")
+    )
+
+
 def from_python(value: Any, place: Place, depth: int = 0) -> Any:
     """Copy a registry given as a dict. Raises `ValueError` if it is nested without end."""
     if depth > MAX_DEPTH:
         raise ValueError(f"It is nested more than {MAX_DEPTH} levels deep.")
     if isinstance(value, Mapping):
+        if is_api_document(value):
+            return dict(value)
         mapping = MapNode(place)
         for key, inner in value.items():
             mapping.put(str(key), from_python(inner, place, depth + 1))

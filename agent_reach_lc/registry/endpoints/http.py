@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, field_validator
@@ -11,11 +11,14 @@ from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, field_valid
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.redaction import SENSITIVE_NAME
 from agent_reach_lc.registry.base import Folded, Mistakes, Name
-from agent_reach_lc.registry.endpoints.base import EndpointBase
+from agent_reach_lc.registry.endpoints.base import EndpointBase, placeholder_schema
 from agent_reach_lc.templates import argument_of, placeholders
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
+Method: TypeAlias = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"], _Upper
+]
 
 
 def origin_of(url: str) -> str:
@@ -42,10 +45,12 @@ def checked_url(url: str) -> str:
 class HttpEndpoint(EndpointBase):
     """An HTTP request. `{name}` in the URL, a header, the query or the body is filled from that argument."""
 
+    follows_links = True
+
     type: Literal["http"] = "http"
     url: Name = Field(repr=False)
     """The URL. An argument in the path stays one segment."""
-    method: Annotated[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"], _Upper] = "GET"
+    method: Method = "GET"
     params_from: Annotated[Literal["query", "json", "form"], Folded] | None = None
     """Where arguments that no template uses go. By default the query for GET, HEAD and DELETE, else JSON."""
     headers: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
@@ -103,6 +108,9 @@ class HttpEndpoint(EndpointBase):
     @property
     def templates(self) -> list[Any]:
         return [self.url, self.headers, self.query, self.body_template]
+
+    def derived_parameters(self) -> dict[str, Any]:
+        return placeholder_schema(required=self.url.partition("?")[0], optional=self.templates)
 
     def written_secrets(self) -> set[str]:
         """Fixed values under names such as `Authorization`, which are hidden like any credential."""

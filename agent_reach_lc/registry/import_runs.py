@@ -1,0 +1,110 @@
+"""Runs one entry of `imports`, and turns what it finds into nodes for the loader."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from agent_reach_lc.errors import Problem
+from agent_reach_lc.registry import layouts
+from agent_reach_lc.registry.credential_entries import CredentialEntry
+from agent_reach_lc.registry.defaults import read_defaults
+from agent_reach_lc.registry.imports import ImportBase, ImportContext, Imported, Importer, ImportFailed
+from agent_reach_lc.registry.keys import Shape
+from agent_reach_lc.registry.mcp_import import McpImport
+from agent_reach_lc.registry.nodes import ListNode, MapNode, Place, from_python, place_of
+from agent_reach_lc.registry.openapi_import import OpenApiImport
+
+IMPORT_KINDS: dict[str, type[ImportBase]] = {"openapi": OpenApiImport, "mcp": McpImport}
+_SHAPES = {kind: Shape(model) for kind, model in IMPORT_KINDS.items()}
+
+
+class ImportRun:
+    """Whatever an importer wrote has the place `origin`, so its faults can be told from the user's."""
+
+    def __init__(self, node: MapNode, entry: ImportBase, found: Imported, problems: list[Problem]) -> None:
+        self._node, self._entry, self.found, self._problems = node, entry, found, problems
+        self.origin = Place(found.source)
+        self.defaults = self._layers(node, "defaults")
+        if entry.auth_ref is not None:
+            self.defaults.insert(0, _only(node, "auth_ref"))
+        overrides = node.get("overrides") or MapNode(node.place)
+        # An id goes over a glob, and a later glob over an earlier one.
+        patterns = sorted([*overrides][::-1], key=lambda pattern: any(sign in pattern for sign in "*?["))
+        self._overrides = [(key, layer) for key in patterns for layer in self._layers(overrides, key)]
+        problems += [
+            place_of(node, path).problem(f"import: {why}") for path, why in entry.idle_patterns(found)
+        ]
+
+    def tools(self) -> Iterator[MapNode]:
+        for tool in self.found.tools:
+            name = tool["tool_id"]
+            if self._entry.wants(name):
+                node = MapNode(self.origin)
+                for pattern, layer in self._overrides:
+                    if self._entry.selects(name, [pattern]):
+                        layouts.merge_under(node, layer)
+                layouts.merge_under(node, self._as_node(tool, whole_schema="parameters" not in node))
+                yield node
+
+    def skipped(self) -> Iterator[Problem]:
+        for name, reason in self.found.skipped.items():
+            if self._entry.wants(name):
+                yield self.origin.problem(f"tool {self._entry.prefix + name!r}: {reason}")
+
+    def _as_node(self, tool: dict[str, Any], *, whole_schema: bool) -> MapNode:
+        # A schema that no override reaches into stays plain, which spares it the checks for slips of the pen.
+        plain = {key: tool[key] for key in ("parameters",) if whole_schema and key in tool}
+        named = {**tool, "tool_id": self._entry.prefix + tool["tool_id"], **dict.fromkeys(plain)}
+        node: MapNode = from_python(named, self.origin)
+        node.update(plain)
+        return node
+
+    def _layers(self, holder: MapNode, key: str) -> list[MapNode]:
+        kind = self.found.tools[0]["endpoint"]["type"] if self.found.tools else ""
+        return read_defaults(holder, key, self._problems, endpoint_type=kind)
+
+
+def run_imports(
+    sections: MapNode,
+    importer_of: Callable[[str], Importer],
+    credentials: Mapping[str, CredentialEntry],
+    problems: list[Problem],
+) -> Iterator[ImportRun]:
+    for node in _listed(sections, problems):
+        layouts.fold_keys(node, problems)
+        kinds = [kind for kind in IMPORT_KINDS if kind in node]
+        if len(kinds) != 1:
+            problems.append(node.place.problem(f"An import needs exactly one of {', '.join(IMPORT_KINDS)}."))
+            continue
+        shape = _SHAPES[kinds[0]]
+        shape.check_keys(node, "import: ", problems)
+        entry = shape.validate(node, "import: ", problems)
+        if entry is None:
+            continue
+        folder = Path(node.place.file).parent if node.place.line else Path()
+        try:
+            found = importer_of(kinds[0])(entry, ImportContext(folder, credentials))
+        except ImportFailed as error:
+            problems.append(node.places.get(error.key, node.place).problem(f"import: {error}"))
+        else:
+            yield ImportRun(node, entry, found, problems)
+
+
+def _listed(sections: MapNode, problems: list[Problem]) -> Iterator[MapNode]:
+    group = sections.get("imports")
+    if group is None:
+        return
+    is_list = isinstance(group, ListNode)
+    for node, place in (
+        zip(group, group.places, strict=True) if is_list else [(group, sections.places["imports"])]
+    ):
+        if isinstance(node, MapNode):
+            yield node
+        elif node is not None:
+            problems.append(place.problem("An import is a mapping, such as {openapi: shop.yaml}."))
+
+
+def _only(node: MapNode, key: str) -> MapNode:
+    layer = MapNode(node.place)
+    layer.put(key, node[key], node.places[key])
+    return layer
