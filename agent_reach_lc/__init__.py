@@ -5,9 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agent_reach_lc.caller import Principal
+    from agent_reach_lc.crewai.crew import ReachCrew
     from agent_reach_lc.discovery.score import Match, Weights
-    from agent_reach_lc.errors import CredentialError, ReachError, RegistryError, StoreError, ToolError
+    from agent_reach_lc.errors import (
+        CredentialError,
+        CrewFailed,
+        ReachError,
+        RegistryError,
+        StoreError,
+        ToolError,
+    )
     from agent_reach_lc.langchain.callbacks import ReachCallbackHandler
+    from agent_reach_lc.langchain.crew import ReachTeam
     from agent_reach_lc.langchain.executor import ReachAgentExecutor
     from agent_reach_lc.langchain.middleware import ReachMiddleware
     from agent_reach_lc.langchain.retriever import ReachToolRetriever
@@ -19,14 +28,17 @@ __all__ = [
     "ApprovalRequest",
     "CallContext",
     "CredentialError",
+    "CrewFailed",
     "Match",
     "Principal",
     "Reach",
     "ReachAgentExecutor",
     "ReachCallbackHandler",
+    "ReachCrew",
     "ReachError",
     "ReachMiddleware",
     "ReachResponse",
+    "ReachTeam",
     "ReachToolRetriever",
     "ReachToolkit",
     "RegistryError",
@@ -38,9 +50,11 @@ __all__ = [
 # Each name is imported at its first use, so that importing the package loads no framework.
 _HOMES = {
     "caller": ("Principal",),
+    "crewai.crew": ("ReachCrew",),
     "discovery.score": ("Match", "Weights"),
-    "errors": ("CredentialError", "ReachError", "RegistryError", "StoreError", "ToolError"),
+    "errors": ("CredentialError", "CrewFailed", "ReachError", "RegistryError", "StoreError", "ToolError"),
     "langchain.callbacks": ("ReachCallbackHandler",),
+    "langchain.crew": ("ReachTeam",),
     "langchain.executor": ("ReachAgentExecutor",),
     "langchain.middleware": ("ReachMiddleware",),
     "langchain.retriever": ("ReachToolRetriever",),

@@ -5,6 +5,7 @@
   * ToolError         raised by your Python tool to refuse a call that changed nothing
   * CredentialError   a secret or a token is not to be had
   * StoreError        the store cannot be opened, read or written
+  * CrewFailed        a crew's run stopped; says what it had done by then
   * MissingExtra      an optional dependency is not installed
 
 A failed call is not an exception: it is a `ReachResponse` whose `status` says so.
@@ -13,6 +14,7 @@ A failed call is not an exception: it is a `ReachResponse` whose `status` says s
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 
 class ReachError(Exception):
@@ -65,6 +67,14 @@ class CredentialError(ReachError):
 
 class StoreError(ReachError):
     """The store is down, full, or of a format that this release does not know."""
+
+
+class CrewFailed(ReachError):
+    """A crew's run stopped. `run` holds its finished tasks and its writes."""
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
 
 
 class MissingExtra(ReachError, ImportError):

@@ -29,6 +29,7 @@ from agent_reach_lc.pipeline.services import Approver, Options, Services
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
 from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.crews import CrewPlan
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.loader import Source
 from agent_reach_lc.shaping.budget import READ_TOOL
@@ -120,6 +121,11 @@ class Reach:
     @property
     def agents(self) -> Mapping[str, AgentEntry]:
         return MappingProxyType(self._services.registry.agents)
+
+    @property
+    def crew(self) -> CrewPlan | None:
+        """The tasks of the latest source that had any."""
+        return self._services.registry.crew
 
     @property
     def skipped(self) -> tuple[Problem, ...]:

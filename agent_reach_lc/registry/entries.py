@@ -11,6 +11,7 @@ from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import JmesPath, Name, Rule, Section, Several
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, Auth, BearerEntry, CredentialEntry
+from agent_reach_lc.registry.crews import CrewPlan
 from agent_reach_lc.registry.endpoints import Endpoint
 from agent_reach_lc.registry.policies import (
     Adapters,
@@ -136,6 +137,7 @@ class Registry:
     agents: Mapping[str, AgentEntry] = field(default_factory=dict)
     credentials: Mapping[str, CredentialEntry] = field(default_factory=dict)
     upstreams: Mapping[str, UpstreamPolicy] = field(default_factory=dict)
+    crew: CrewPlan | None = None
     skipped: tuple[Problem, ...] = ()
     """What imports could not bring in, each by name and with the reason."""
 
