@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -14,30 +14,43 @@ from agent_reach_lc.errors import StoreError
 from agent_reach_lc.store.sqlite.migrations import APPLICATION_ID, STEPS
 
 T = TypeVar("T")
-Mode = Literal["read", "write", "ledger", "durable"]
+Mode = Literal["read", "write", "ledger", "durable", "scan", "batch"]
 
 # A write has no way round the ledger, so it waits longer. A read can go on without its cache.
-_PATIENCE_S = {"read": 1.0, "write": 1.0, "ledger": 10.0, "durable": 10.0}
+# No call waits for a scan or a batch.
+_PATIENCE_S = {"read": 1.0, "write": 1.0, "ledger": 10.0, "durable": 10.0, "scan": 10.0, "batch": 5.0}
 _REST_S = 2.0
 
 
 class Database:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, steps: Sequence[str] = STEPS, *, is_lazy: bool = False) -> None:
+        """A lazy database is made, or brought up to date, at its first use."""
+        self.path, self._steps, self._is_migrated = path, steps, False
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._mode: Mode | None = None
         self._resting_until = 0.0
-        self._transact(self._migrate, "durable")
+        if not is_lazy:
+            self._prepare()
         forks.watch(self)
 
     async def run(self, work: Callable[[sqlite3.Connection], T], mode: Mode = "write") -> T:
         """Run `work` as one transaction. A `durable` one is on the disk before this returns."""
         if self.path is None:
-            return self._transact(work, mode)
+            return self.transact(work, mode)
         if mode in ("read", "write") and time.monotonic() < self._resting_until:
             raise StoreError(f"The store {self.path} failed a moment ago.")
-        return await in_thread(self._transact, work, mode)
+        return await in_thread(self.transact, work, mode)
+
+    def transact(self, work: Callable[[sqlite3.Connection], T], mode: Mode) -> T:
+        """`run`, for a thread that may wait."""
+        if not self._is_migrated:
+            self._prepare()
+        return self._transact(work, mode)
+
+    def _prepare(self) -> None:
+        self._transact(self._migrate, "durable")
+        self._is_migrated = True
 
     def _transact(self, work: Callable[[sqlite3.Connection], T], mode: Mode) -> T:
         try:
@@ -45,7 +58,7 @@ class Database:
                 raise sqlite3.OperationalError("database is locked")
             try:
                 with self._connect(mode) as connection:
-                    connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+                    connection.execute("BEGIN" if mode in ("read", "scan") else "BEGIN IMMEDIATE")
                     return work(connection)
             finally:
                 self._lock.release()
@@ -83,9 +96,9 @@ class Database:
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > len(STEPS):
-            raise StoreError(f"{self.path} is of format {version}; this release reads up to {len(STEPS)}.")
-        for number, step in enumerate(STEPS[version:], version + 1):
+        if version > (known := len(self._steps)):
+            raise StoreError(f"{self.path} is of format {version}; this release reads up to {known}.")
+        for number, step in enumerate(self._steps[version:], version + 1):
             for statement in step.split(";"):
                 connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")

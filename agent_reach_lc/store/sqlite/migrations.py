@@ -46,3 +46,19 @@ STEPS = [
     CREATE TABLE vectors (key TEXT NOT NULL UNIQUE, keep_until REAL, size INTEGER NOT NULL, vector BLOB NOT NULL)
     """,
 ]
+
+# Heads are apart from bodies, so that a listing reads few pages.
+TRACE_STEPS = [
+    """
+    CREATE TABLE heads (
+        id INTEGER PRIMARY KEY, trace_id TEXT NOT NULL, principal TEXT NOT NULL, at REAL NOT NULL,
+        labels TEXT NOT NULL, summary TEXT NOT NULL
+    );
+    CREATE INDEX heads_by_trace ON heads (trace_id);
+    CREATE TABLE bodies (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE tallies (
+        day TEXT NOT NULL, tool_id TEXT NOT NULL, counter TEXT NOT NULL, amount INTEGER NOT NULL,
+        PRIMARY KEY (day, tool_id, counter)
+    ) WITHOUT ROWID
+    """,
+]
