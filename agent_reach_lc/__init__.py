@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from agent_reach_lc.protocol import ApprovalRequest, CallContext, ReachResponse
     from agent_reach_lc.reach import Reach
     from agent_reach_lc.toolkit import ReachToolkit
+    from agent_reach_lc.tracing.settings import Tracing
 
 __all__ = [
     "ApprovalRequest",
@@ -44,6 +45,7 @@ __all__ = [
     "RegistryError",
     "StoreError",
     "ToolError",
+    "Tracing",
     "Weights",
 ]
 
@@ -61,6 +63,7 @@ _HOMES = {
     "protocol": ("ApprovalRequest", "CallContext", "ReachResponse"),
     "reach": ("Reach",),
     "toolkit": ("ReachToolkit",),
+    "tracing.settings": ("Tracing",),
 }
 
 

@@ -19,6 +19,7 @@ from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry, in_domain
 from agent_reach_lc.shaping.text import refusal
 from agent_reach_lc.store.interfaces import LearnedIntent
+from agent_reach_lc.tracing.spans import span
 
 if TYPE_CHECKING:
     from agent_reach_lc.discovery.catalog import Catalog
@@ -71,6 +72,7 @@ class Finder:
             tool = tools.get(tool_id)
             if (
                 tool is None
+                or tool.deprecated
                 or (domain is not None and not in_domain(tool, domain))
                 or (where and not where(tool))
             ):
@@ -79,7 +81,9 @@ class Finder:
                 arguments is None or _fits(tool, arguments, caller)
             )
 
-        matches = await self._opened().rank(tools, intent, k, allowed, threshold)
+        with span(self._services, "search", "discover", caller=caller, input=intent) as step:
+            matches = await self._opened().rank(tools, intent, k, allowed, threshold)
+            step.set(candidates={match.tool_id: match.score for match in matches})
         offered = self._offered.get((caller.principal_id, caller.intent), dict)
         offered.update({match.tool_id: (intent, match.score, time.time()) for match in matches})
         return matches

@@ -177,6 +177,8 @@ class ReachRequest:
     stale: ReachResponse | None = None
     page_url: str | None = None
     untrimmed_tokens: int = 0
+    span: Any = None
+    trace_headers: Mapping[str, str] = field(default_factory=dict)
 
 
 Next: TypeAlias = Callable[[ReachRequest], Awaitable[ReachResponse]]

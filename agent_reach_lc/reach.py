@@ -37,6 +37,10 @@ from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens
 from agent_reach_lc.store import open_store
 from agent_reach_lc.store.interfaces import Event, LearnedIntent, OutcomeCount
 from agent_reach_lc.tracing.events import Events
+from agent_reach_lc.tracing.reader import TraceReader
+from agent_reach_lc.tracing.recorder import Recorder
+from agent_reach_lc.tracing.settings import Tracing
+from agent_reach_lc.tracing.spans import span
 from agent_reach_lc.wire import HttpClient
 
 
@@ -73,6 +77,7 @@ class Reach:
         summarizer: Any = None,
         on_event: Callable[[Event], Any] | None = None,
         on_refresh_token: RefreshTokenSink | None = None,
+        tracing: Tracing | bool = True,
     ) -> Self:
         """Load a registry.
 
@@ -92,6 +97,7 @@ class Reach:
             summarizer: A chat model, or a function from prompt to text, for long text over its budget.
             on_event: Told of refusals, alerts, unknown writes and drift.
             on_refresh_token: Given a credential's name, the principal and a rotated OAuth2 refresh token.
+            tracing: What is recorded of each run, or False for nothing.
 
         Raises:
             RegistryError: With every mistake in the registry.
@@ -107,6 +113,7 @@ class Reach:
             summarizer,
             require_principal,
             on_refresh_token,
+            tracing,
         )
         opened = open_store(store)
         services = Services(registry, opened, Events(opened.history, on_event), options, runner.run)
@@ -131,6 +138,16 @@ class Reach:
     def skipped(self) -> tuple[Problem, ...]:
         """What `imports` could not bring in, and why."""
         return self._services.registry.skipped
+
+    @property
+    def recorder(self) -> Recorder:
+        """Where adapters send their spans."""
+        return self._services.recorder
+
+    @property
+    def traces(self) -> TraceReader:
+        """What was recorded: `list`, `get` and `stats`."""
+        return TraceReader(self.recorder, self._services.store, self._services.outcomes)
 
     def add(self, source: Source) -> None:
         """Load more entries. One with an existing id takes its place. A mistake changes nothing."""
@@ -168,9 +185,8 @@ class Reach:
     ) -> ReachResponse:
         """Call a tool. A failed call does not raise: the response says so. `caller` is for adapters."""
         caller = self._caller(caller, principal)
-        trace_id = trace_id or caller.trace_id or new_id()
         response = await self._services.call(
-            ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id)
+            ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id or "")
         )
         if response.status == "success":
             await self._finder.note_success(tool_id, caller)
@@ -191,8 +207,13 @@ class Reach:
         """Read from a result that was cut: apply the JMESPath `query`, then `search`, then `offset`."""
         caller, services = self._caller(caller, principal), self._services
         count = services.options.token_counter
-        response = await handles.read(services.store.results, handle, caller, count, query, search, offset)
-        response.tool_id, response.trace_id = READ_TOOL, caller.trace_id or new_id()
+        asked = {"handle": handle, "query": query, "search": search, "offset": offset}
+        with span(self, "tool", READ_TOOL, caller=caller, input=asked) as step:
+            response = await handles.read(
+                services.store.results, handle, caller, count, query, search, offset
+            )
+            step.set(status=response.status, output=response.text)
+        response.tool_id, response.trace_id = READ_TOOL, step.trace_id
         return response
 
     read = sync_twin(aread)
@@ -238,9 +259,10 @@ class Reach:
         def invoke(tool_id: str, caller: Caller) -> Awaitable[ReachResponse]:
             return self.ainvoke(tool_id, arguments, idempotency_key=idempotency_key, caller=caller)
 
-        return await self._finder.act(
-            intent, arguments, self._caller(NOBODY, principal), invoke, domain=domain, where=where
-        )
+        asked = {"intent": intent, "arguments": arguments, "domain": domain}
+        with span(self, "run", "act", caller=self._caller(NOBODY, principal), entry="act", input=asked):
+            caller = self._caller(NOBODY, principal)
+            return await self._finder.act(intent, arguments, caller, invoke, domain=domain, where=where)
 
     act = sync_twin(aact)
 

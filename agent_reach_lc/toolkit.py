@@ -7,6 +7,7 @@ from typing import Any, Self
 from langchain_core.tools import BaseTool, BaseToolkit
 from pydantic import ConfigDict, PrivateAttr, SkipValidation
 
+from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.langchain.wrapping import entry_of
 from agent_reach_lc.offers.kits import every_tool, search_and_call
@@ -22,14 +23,14 @@ class ReachToolkit(BaseToolkit):
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    reach: SkipValidation[Reach]
+    reach: SkipValidation[Any]
     _wrapped: set[str] = PrivateAttr(default_factory=set)
 
-    def __init__(self, reach: Reach | None = None) -> None:
+    def __init__(self, reach: ReachLike | None = None) -> None:
         """With no `reach`, the toolkit starts empty, for `wrap` to fill."""
-        if not isinstance(reach, Reach | None):
+        if reach is not None and not hasattr(reach, "ainvoke"):
             raise TypeError(
-                "ReachToolkit takes a Reach. For a file or a dict, use ReachToolkit.from_registry."
+                "ReachToolkit takes a Reach or a ReachClient. For a file or a dict, use ReachToolkit.from_registry."
             )
         super().__init__(reach=reach or Reach.from_registry({}))  # type: ignore[call-arg]
 
@@ -113,6 +114,8 @@ class ReachToolkit(BaseToolkit):
         Args:
             entry: Any keys of a registry entry, such as `read_only`, `return_schema` and `retry_policy`.
         """
+        if not isinstance(self.reach, Reach):
+            raise TypeError("wrap needs a local Reach. To share a tool through a gateway, use a provider.")
         declared = entry_of(tool, entry)
         tool_id = declared["tool_id"]
         if tool_id in self.reach.tools and tool_id not in self._wrapped:

@@ -2,7 +2,7 @@
 
 import typer
 
-from agent_reach_lc.cli import agents, calls, discovery, registry, writes
+from agent_reach_lc.cli import agents, calls, discovery, imports, registry, writes
 from agent_reach_lc.cli.console import fail
 from agent_reach_lc.errors import ReachError
 
@@ -25,6 +25,7 @@ app.command()(agents.ask)
 app.command()(registry.schema)
 app.add_typer(writes.app, name="writes")
 app.add_typer(discovery.learned_app, name="learned")
+app.add_typer(imports.app, name="import")
 
 
 def main() -> None:

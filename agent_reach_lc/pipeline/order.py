@@ -12,6 +12,7 @@ from agent_reach_lc.pipeline import (
     breaker,
     cache,
     credentials,
+    deprecation,
     drift,
     dry_run,
     fallback,
@@ -40,6 +41,7 @@ STAGES: tuple[StageBuilder, ...] = (
     present.build,  # writes the model's text, within the token budget
     outcome.build,  # counts the outcome, and turns a fault of ours into a response
     access.build,  # who may call, and whether writes are allowed
+    deprecation.build,  # warns of a tool that is going away, and refuses it after its sunset
     arguments.build,  # aliases, repair, bind, defaults, validation
     dry_run.build,  # returns a write unsent
     approval.build,  # asks a person

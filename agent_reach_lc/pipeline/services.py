@@ -15,6 +15,8 @@ from agent_reach_lc.shaping.tokens import TokenCounter
 from agent_reach_lc.store.interfaces import Store
 from agent_reach_lc.tracing.events import Events
 from agent_reach_lc.tracing.outcomes import Outcomes
+from agent_reach_lc.tracing.recorder import Recorder
+from agent_reach_lc.tracing.settings import Tracing
 from agent_reach_lc.wire import HttpClient, Wire, open_wire
 
 T = TypeVar("T")
@@ -30,6 +32,7 @@ class Options:
     summarizer: Any = None
     require_principal: bool = False
     on_refresh_token: RefreshTokenSink | None = None
+    tracing: Tracing | bool = True
 
 
 class Services:
@@ -43,6 +46,7 @@ class Services:
     ) -> None:
         self.registry, self.store, self.events, self.options = registry, store, events, options
         self.outcomes = Outcomes(store)
+        self.recorder = Recorder(options.tracing, getattr(store, "traces", None), is_shared=store.is_shared)
         self._run = run
         self._wire = None if options.http_client is None else open_wire(options.http_client)
         self.after_fork()
@@ -91,6 +95,7 @@ class Services:
             elif hasattr(state, "aclose"):
                 await state.aclose()
         await self.outcomes.flush()
+        await self.recorder.flush()
         if self._wire:
             await self._wire.aclose()
         self.store.close()

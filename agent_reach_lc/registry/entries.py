@@ -12,6 +12,7 @@ from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import JmesPath, Name, Rule, Section, Several
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, Auth, BearerEntry, CredentialEntry
 from agent_reach_lc.registry.crews import CrewPlan
+from agent_reach_lc.registry.deprecation import Deprecated
 from agent_reach_lc.registry.endpoints import Endpoint
 from agent_reach_lc.registry.policies import (
     Adapters,
@@ -87,6 +88,8 @@ class ToolEntry(Section):
     adapters: Adapters = Field(default_factory=Adapters)
     return_schema: ReturnSchema = Field(default_factory=ReturnSchema)
     fallback: Fallback | None = None
+    deprecated: Deprecated = None
+    """`true`, a message, or `{message, use, sunset}`."""
 
     _secrets: tuple[str, ...] = PrivateAttr(default=())
 
