@@ -30,9 +30,12 @@ class ApiKey(Credential[ApiKeyEntry]):
 class Basic(Credential[BasicEntry]):
     async def grant(self, principal: Principal | None, scope: tuple[str, ...]) -> Grant:
         values = await self.reveal(principal)
-        pair = basic_pair(values["username"], values["password"])
+        username, password = values["username"], values["password"]
+        if not password:  # One secret may hold both, as `user:password`.
+            username, _, password = username.partition(":")
+        pair = basic_pair(username, password)
         # Some services take the key as the user name, with no password or a token one.
-        secret = values["password"] if len(values["password"]) > 1 else values["username"]
+        secret = password if len(password) > 1 else username
         return Grant((secret, pair), secret, headers={"Authorization": f"Basic {pair}"})
 
 
