@@ -20,6 +20,7 @@ from agent_reach_lc.langchain.executor_run import ExecutorRun, reach_of
 from agent_reach_lc.langchain.rebinding import Rebinder
 from agent_reach_lc.offers.searching import MAX_TOOLS
 from agent_reach_lc.teams import fallback
+from agent_reach_lc.teams.trouble import model_failed
 from agent_reach_lc.teams.window import DEFAULT_WINDOW
 
 _MAX_PARALLEL_READS = 32
@@ -125,7 +126,7 @@ class ReachAgentExecutor(AgentExecutor):
             )
             plan = [output for output in planning if output is not _PLANNED]
         except Exception as error:
-            handover = None if is_pause(error) else run.handover(fallback.model_failed(error))
+            handover = None if is_pause(error) else run.handover(model_failed(error))
             if handover and run.stand_ins().run(handover, run.config()):
                 yield run.finish(handover)
                 return
@@ -163,7 +164,7 @@ class ReachAgentExecutor(AgentExecutor):
             )
             plan = [output async for output in planning if output is not _PLANNED]
         except Exception as error:
-            handover = None if is_pause(error) else run.handover(fallback.model_failed(error))
+            handover = None if is_pause(error) else run.handover(model_failed(error))
             if handover and await run.stand_ins().arun(handover, run.config()):
                 yield run.finish(handover)
                 return

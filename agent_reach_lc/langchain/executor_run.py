@@ -20,8 +20,9 @@ from agent_reach_lc.langchain.stand_ins import StandIns
 from agent_reach_lc.langchain.tools import ReachTool, is_read, response_of
 from agent_reach_lc.offers.searching import names_met
 from agent_reach_lc.teams import fallback
-from agent_reach_lc.teams.fallback import Handover, Trouble
+from agent_reach_lc.teams.fallback import Handover
 from agent_reach_lc.teams.steps import Step, batches
+from agent_reach_lc.teams.trouble import Trouble
 from agent_reach_lc.teams.window import note_for_calls
 
 Pair = tuple[AgentAction, Any]

@@ -25,7 +25,8 @@ from agent_reach_lc.offers.kits import every_tool
 from agent_reach_lc.offers.searching import MAX_TOOLS, ToolSearch, names_met
 from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.teams import fallback
-from agent_reach_lc.teams.fallback import Handover, Trouble
+from agent_reach_lc.teams.fallback import Handover
+from agent_reach_lc.teams.trouble import Trouble, model_failed
 from agent_reach_lc.teams.window import DEFAULT_WINDOW
 
 
@@ -113,7 +114,7 @@ class ReachMiddleware(OrderedCalls):
         try:
             return handler(self._narrowed(request))
         except Exception as error:
-            handover = None if is_pause(error) else self._handover(request, fallback.model_failed(error))
+            handover = None if is_pause(error) else self._handover(request, model_failed(error))
             if handover and (reply := _reply(handover, stand_ins.run(handover, None))):
                 return reply
             raise
@@ -128,7 +129,7 @@ class ReachMiddleware(OrderedCalls):
         try:
             return await handler(self._narrowed(request))
         except Exception as error:
-            handover = None if is_pause(error) else self._handover(request, fallback.model_failed(error))
+            handover = None if is_pause(error) else self._handover(request, model_failed(error))
             if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
                 return reply
             raise

@@ -9,38 +9,19 @@ from typing import Any
 from agent_reach_lc.caller import Caller, calling_as, new_id
 from agent_reach_lc.errors import did_you_mean, is_pause
 from agent_reach_lc.registry.agents import AgentEntry
-from agent_reach_lc.shaping.text import notes_of
 from agent_reach_lc.teams.steps import Step, account
+from agent_reach_lc.teams.trouble import Trouble, out_of_turns, tool_down
 
 logger = logging.getLogger("agent_reach_lc")
 FIRST_ATTEMPT = "first"
 
 
-@dataclass(frozen=True, slots=True)
-class Trouble:
-    """Why an agent cannot go on. `agent` is the stand-in that a dead tool's entry names."""
-
-    kind: str
-    account: str
-    agent: str | None = None
-
-
 def trouble_after(turn: Sequence[Step], *, turns: int, limit: int | None) -> Trouble | None:
     """What stops an agent that has just finished a turn: its last one is used, or a tool is down."""
     if limit is not None and turns >= limit:
-        return Trouble("max_iterations", f"It used all of its {limit} turns.")
-    found = []
-    for step in turn:
-        if (response := step.response) and response.error and response.error.is_outage:
-            notes = [note.partition(": ")[2] for note in notes_of(response)]
-            told = " ".join([f"The tool {step.tool} is down ({response.error.code}).", *notes])
-            found.append(Trouble("tool_down", told, response.fallback_agent))
+        return out_of_turns(limit)
+    found = filter(None, (tool_down(step.tool, step.response) for step in turn))
     return max(found, key=lambda trouble: trouble.agent is not None, default=None)
-
-
-def model_failed(error: BaseException) -> Trouble:
-    # A provider's message can quote the prompt or part of a key, so the type must do.
-    return Trouble("model_failed", f"Its model failed ({type(error).__name__}).")
 
 
 def check_stand_in(given: Any, agents: Mapping[str, AgentEntry]) -> None:
@@ -53,14 +34,18 @@ def check_stand_in(given: Any, agents: Mapping[str, AgentEntry]) -> None:
         )
 
 
-def briefing(task: str, trouble: Trouble, steps: Sequence[Step]) -> str:
-    """All that a stand-in is told. It never sees the conversation, or what the reads returned."""
-    text = f"{task}\n\n[You are taking over this task from another agent. {trouble.account}"
+def takeover_note(trouble: Trouble, steps: Sequence[Step]) -> str:
+    """All that a stand-in is told besides the task. It never sees the conversation, or what the reads returned."""
+    text = f"[You are taking over this task from another agent. {trouble.account}"
     if steps:
         text += f"\nIts calls so far:\n{account(steps)}"
     if any(not step.is_read for step in steps):
         text += "\nDo not repeat a write that is done or may have happened."
     return text + "]"
+
+
+def briefing(task: str, trouble: Trouble, steps: Sequence[Step]) -> str:
+    return f"{task}\n\n{takeover_note(trouble, steps)}"
 
 
 def stand_ins(

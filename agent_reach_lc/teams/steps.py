@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.pipeline.journal import Call
 from agent_reach_lc.protocol import ReachResponse
 
 T = TypeVar("T")
@@ -21,6 +22,17 @@ class Step:
     text: str
     is_read: bool
     response: ReachResponse | None
+
+
+def steps_of_writes(writes: Iterable[Call]) -> list[Step]:
+    """The writes that happened or may have. A replay is no second write."""
+    steps, listed = [], set[str | None]()
+    for call in writes:
+        response = call.response or ReachResponse("unknown")
+        if call.status != "failed" and not (response.write_id and response.write_id in listed):
+            listed.add(response.write_id)
+            steps.append(Step(call.tool_id, call.arguments, response.text, False, response))
+    return steps
 
 
 def batches(calls: Iterable[T], is_read: Callable[[T], bool]) -> list[list[T]]:

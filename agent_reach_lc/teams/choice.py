@@ -1,0 +1,63 @@
+"""Picks agents for a task: by how well their capabilities match, then by priority."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.registry.agents import AgentEntry
+
+_CONSIDERED = 20
+_AS_GOOD = 0.75
+"""An agent with this share of the best one's odds matches about as well, and priority decides."""
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """`score` is from 0 to 1, and `terms` are the task's words that matched."""
+
+    agent: str
+    score: float
+    terms: tuple[str, ...] = ()
+
+
+async def candidates(
+    reach: ReachLike,
+    task: str,
+    *,
+    agents: Mapping[str, AgentEntry] | None = None,
+    allowed: Callable[[str], bool] | None = None,
+) -> list[Candidate]:
+    """The agents that fit a task, in the order to try them. Empty if none does. No model is asked."""
+    entries = reach.agents if agents is None else agents
+    matches = await reach.desk.match(entries, task, k=_CONSIDERED, allowed=allowed)
+    found = [Candidate(match.tool_id, match.score, match.terms) for match in matches]
+
+    def place(candidate: Candidate) -> tuple[bool, float]:
+        if _odds(candidate.score) < _odds(matches[0].score) * _AS_GOOD:
+            return True, 0
+        priority = entries[candidate.agent].priority
+        return False, math.inf if priority is None else priority
+
+    return sorted(found, key=place)
+
+
+def on_duty(agents: Mapping[str, AgentEntry], duty: str) -> str | None:
+    """The agent that declares a duty, or else the one whose schemas are a planner's or a writer's."""
+    declared = (agent for agent in agents.values() if agent.duty == duty)
+    implied = (agent for agent in agents.values() if agent.duty is None and _implied_duty(agent) == duty)
+    found = next(declared, None) or next(implied, None)
+    return found.agent_id if found else None
+
+
+def _implied_duty(agent: AgentEntry) -> str | None:
+    given, returned = (
+        (schema or {}).get("properties") for schema in (agent.input_schema, agent.output_schema)
+    )
+    if isinstance(returned, dict) and {"subtasks", "required_tools"} <= returned.keys():
+        return "planner"
+    return "writer" if isinstance(given, dict) and given.keys() == {"summary", "user_query"} else None
+
+
+def _odds(score: float) -> float:
+    return score / max(1 - score, 1e-9)

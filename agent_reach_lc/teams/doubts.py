@@ -1,0 +1,51 @@
+"""Reasons not to take an agent's answer at its word. Each is a warning, as `code: sentence`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agent_reach_lc.caller import Caller
+from agent_reach_lc.pipeline.adapters import compile_adapter
+from agent_reach_lc.pipeline.health import flaw_of
+from agent_reach_lc.pipeline.journal import Call
+from agent_reach_lc.protocol import ReachRequest
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.teams.contracts import as_text
+
+
+async def passes_validation(agent: AgentEntry, output: Any, caller: Caller) -> bool:
+    if agent.result_validation is None:
+        return True
+    try:
+        return bool(
+            await compile_adapter(agent.result_validation)(output, ReachRequest(agent.agent_id, {}, caller))
+        )
+    except ValueError:
+        return False
+
+
+def about_answer(agent: AgentEntry, output: Any) -> list[str]:
+    texts = output.values() if isinstance(output, dict) else [as_text(output)]
+    for text in texts if agent.health_check else ():
+        if isinstance(text, str) and (flaw := flaw_of(text, None, may_be_empty=True)):
+            return [f"low_quality: The answer of {agent.agent_id} {flaw}."]
+    return []
+
+
+def about_calls(every: Sequence[Call], own: Sequence[Call]) -> list[str]:
+    """What the agent's last word from a tool was, and the writes that anyone left in doubt."""
+    found = []
+    for call in {call.tool_id: call for call in own}.values():
+        error = call.response and call.response.error
+        if error and call.status == "failed" and error.is_outage:
+            found.append(f"tool_down: The tool {call.tool_id} was down ({error.code}).")
+        elif error and call.status == "failed" and not call.is_read:
+            found.append(f"write_failed: A write to {call.tool_id} was not made ({error.code}).")
+        elif call.status == "pending" and not call.is_read:
+            found.append(f"write_pending: A write to {call.tool_id} is not done yet.")
+        elif call.response and call.response.source == "stale":
+            found.append(f"stale: The tool {call.tool_id} gave an old result.")
+    settled = {call.response.write_id for call in every if call.response and call.response.ok} - {None}
+    for call in every:
+        if call.status == "unknown" and not (call.response and call.response.write_id in settled):
+            found.append(f"write_unknown: A write to {call.tool_id} may or may not have happened.")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,60 @@
+"""How a piece of work ended."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agent_reach_lc.pipeline.journal import Call
+from agent_reach_lc.teams.contracts import as_text
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """Why one agent gave no answer. It is for the caller: `detail` and `error` may quote private context."""
+
+    agent: str
+    reason: str
+    detail: str
+    error: BaseException | None = field(default=None, repr=False, compare=False)
+
+    def as_dict(self) -> dict[str, str]:
+        return {"agent": self.agent, "reason": self.reason, "detail": self.detail}
+
+
+@dataclass(slots=True)
+class Outcome:
+    """`partial` is usable, but a stand-in's or doubtful, and `warnings` say how. `failed` has no `output`."""
+
+    status: Literal["success", "partial", "failed"]
+    output: Any = None
+    agent: str | None = None
+    is_degraded: bool = False
+    setbacks: list[Setback] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list, repr=False)
+    failure: str = ""
+    """Why it failed, in words that another agent may see."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status != "failed"
+
+    @property
+    def text(self) -> str:
+        return as_text(self.output) if self.ok else self.failure
+
+    @property
+    def writes(self) -> list[Call]:
+        return [call for call in self.calls if not call.is_read]
+
+    @property
+    def was_declined(self) -> bool:
+        return not self.ok and bool(self.setbacks) and self.setbacks[-1].reason == "declined"
+
+    @property
+    def caveat(self) -> str:
+        """What must go with the output to whoever reads it next. Empty for a clean success."""
+        return (
+            f"[Caution: {' '.join(each.partition(': ')[2] for each in self.warnings)}]"
+            if self.warnings
+            else ""
+        )

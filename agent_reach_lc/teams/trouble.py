@@ -1,0 +1,51 @@
+"""Why an agent cannot go on."""
+
+from typing import NamedTuple
+
+from agent_reach_lc.errors import ReachError
+from agent_reach_lc.protocol import ReachResponse
+from agent_reach_lc.shaping.text import notes_of
+
+
+class Trouble(NamedTuple):
+    """`account` is safe to show another agent. `agent` is the stand-in that a dead tool's entry names."""
+
+    kind: str
+    account: str
+    agent: str | None = None
+
+
+class Stopped(ReachError):
+    """Ends an agent's attempt for a reason that can be named."""
+
+    def __init__(self, kind: str, account: str, agent: str | None = None) -> None:
+        super().__init__(kind, account)
+        self.trouble = Trouble(kind, account, agent)
+
+    def __str__(self) -> str:
+        return self.trouble.account
+
+
+class Declined(Stopped):
+    """Raise it in an agent to give a task back. The reason goes to the caller, never to another agent."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__("declined", "It declined the task.")
+        self.args, self.reason = (reason,), reason
+
+
+def tool_down(tool: str, response: ReachResponse | None) -> Trouble | None:
+    if not (response and response.error and response.error.is_outage):
+        return None
+    notes = [note.partition(": ")[2] for note in notes_of(response)]
+    account = " ".join([f"The tool {tool} is down ({response.error.code}).", *notes])
+    return Trouble("tool_down", account, response.fallback_agent)
+
+
+def out_of_turns(limit: int) -> Trouble:
+    return Trouble("max_iterations", f"It used all of its {limit} turns.")
+
+
+def model_failed(error: BaseException) -> Trouble:
+    # A provider's message can quote the prompt or part of a key, so the type must do.
+    return Trouble("model_failed", f"Its model failed ({type(error).__name__}).")

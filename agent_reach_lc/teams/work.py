@@ -1,0 +1,233 @@
+"""Carries one task through an agent and its fallbacks, whatever framework runs each attempt."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.caller import NOBODY, Caller, current_caller, new_id
+from agent_reach_lc.concurrency.bridge import sync_twin
+from agent_reach_lc.concurrency.threads import call_user
+from agent_reach_lc.errors import did_you_mean, is_pause
+from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.pipeline.journal import Call, Journal
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.teams import doubts
+from agent_reach_lc.teams.attempt import Attempt, Hold
+from agent_reach_lc.teams.contracts import as_text, checked_output, minimal_input, repair_request
+from agent_reach_lc.teams.fallback import takeover_note
+from agent_reach_lc.teams.outcome import Outcome, Setback
+from agent_reach_lc.teams.steps import steps_of_writes
+from agent_reach_lc.teams.trouble import Declined, Stopped, Trouble, model_failed, tool_down
+from agent_reach_lc.tracing.spans import Kind, OpenSpan, span
+
+logger = logging.getLogger("agent_reach_lc")
+MAX_DEPTH = 10
+Run = Callable[[Attempt], Any]
+Repair = Callable[[Attempt, Any, str], Any]
+_NOBODY_MAY_TAKE_OVER = ("too_deep", "store_down", "lease_ended")
+
+
+class Work:
+    """One task. It may be given to several agents in turn, and none of them repeats another's write.
+
+    Args:
+        run: Runs one attempt and returns its answer. It is async, or blocking and then run in a thread.
+        repair: Given the attempt, its answer and a request to mend it, asks the agent's model with no tools.
+        check: Given the attempt and its output, returns the output to keep. It may raise
+            `Stopped("invalid_output", complaint)`, which leads to a repair.
+        task_id: Names the task across processes and restarts. By default it is new.
+        agents: In place of the registry's.
+        on_call: Given each `Call` as it ends, on the thread that made it.
+        on_setback: Told when an agent gives no answer.
+    """
+
+    def __init__(
+        self,
+        reach: ReachLike,
+        run: Run,
+        *,
+        repair: Repair | None = None,
+        check: Callable[[Attempt, Any], Any] | None = None,
+        task_id: str | None = None,
+        caller: Caller = NOBODY,
+        agents: Mapping[str, AgentEntry] | None = None,
+        on_call: Callable[[Call], Any] | None = None,
+        on_setback: Callable[[Setback], Any] | None = None,
+    ) -> None:
+        self._reach, self._run, self._repair, self._on_setback = reach, run, repair, on_setback
+        self._check = check
+        self._agents = reach.agents if agents is None else agents
+        self._caller = caller.within(current_caller.get())
+        self.task_id, self._is_named = task_id or new_id(), task_id is not None
+        self.journal, self.setbacks = Journal(on_call), list[Setback]()
+        self._trouble: Trouble | None = None
+
+    async def ado(
+        self,
+        agent: str | AgentEntry,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        text: str = "",
+        fallback: str | None = None,
+        last_resort: str | None = None,
+        output_schema: dict[str, Any] | None = None,
+        timeout_s: float | None = None,
+    ) -> Outcome:
+        """Give the task to an agent. A failure does not raise: the outcome says so.
+
+        Args:
+            inputs: All that is available. The agent sees only what its `input_schema` declares.
+            text: The task in words, for the one text field that `inputs` do not fill.
+            fallback: The task's own, tried after a dead tool's and before the agent's.
+            last_resort: Tried after every fallback.
+            output_schema: In place of the agent's. Its fallbacks must fit it too.
+            timeout_s: For each attempt, in place of the agents' own.
+        """
+        first = self.entry(agent)
+        try:
+            given = minimal_input(first.input_schema, inputs or {}, text)
+        except Stopped as stop:
+            return self._failed(first, stop)
+        schema = output_schema or first.output_schema
+        waiting, tried = [first, *self._line_up([fallback, first.fallback, last_resort])], set[str]()
+        while True:
+            entry = waiting[0]
+            tried.add(entry.agent_id)
+            waiting = [other for other in waiting if other.agent_id not in tried]
+            try:
+                attempt = self._attempt(entry, given, schema, is_fallback=entry is not first)
+                with self._span(attempt) as opened:
+                    attempt.caller = opened.caller.within(attempt.caller)
+                    outcome = await self._hold(attempt, timeout_s, tried, has_stand_in=bool(waiting))
+                    opened.set(status=outcome.status, output=outcome.output)
+                return outcome
+            except Exception as error:
+                if is_pause(error):
+                    raise
+                outcome = self._failed(entry, error)
+            assert self._trouble
+            named = [other for other in self._line_up([self._trouble.agent]) if other.agent_id not in tried]
+            waiting = [*named, *waiting]
+            if (
+                not waiting
+                or self._trouble.kind in _NOBODY_MAY_TAKE_OVER
+                or (outcome.was_declined and entry is first)
+            ):
+                return outcome
+
+    do = sync_twin(ado)
+
+    def entry(self, agent: str | AgentEntry) -> AgentEntry:
+        if isinstance(agent, str) and agent not in self._agents:
+            raise ValueError(f"The registry has no agent {agent!r}.{did_you_mean(agent, self._agents)}")
+        return self._agents[agent] if isinstance(agent, str) else agent
+
+    def _line_up(self, names: Iterable[str | None]) -> list[AgentEntry]:
+        """Each agent, followed by its own fallbacks."""
+        found: dict[str, AgentEntry] = {}
+        for name in names:
+            while name and name not in found:
+                name = found.setdefault(name, self.entry(name)).fallback
+        return list(found.values())
+
+    def _attempt(
+        self, agent: AgentEntry, given: dict[str, Any], schema: dict[str, Any] | None, *, is_fallback: bool
+    ) -> Attempt:
+        chain = _handed_to(agent.agent_id, self._caller.chain)
+        if is_fallback and agent.input_schema:
+            given = minimal_input(agent.input_schema, given, as_text(given))
+        trouble, writes = self._trouble, steps_of_writes(self.journal.writes)
+        note = takeover_note(trouble, writes) if trouble and (writes or trouble.kind != "declined") else ""
+        own = Caller(
+            agent=agent.agent_id,
+            intent=jsontext.shorten(as_text(given), 2000),
+            attempts={f"task {self.task_id}": new_id()},
+            chain=chain,
+            watchers=(self.journal,),
+        )
+        caller = own.within(self._caller)
+        return Attempt(agent, given, note, schema or agent.output_schema, is_fallback, caller)
+
+    def _span(self, attempt: Attempt) -> AbstractContextManager[OpenSpan]:
+        kind: Kind = "handoff" if self._caller.chain or self._trouble else "agent"
+        facts = {"source": self._caller.agent if self._caller.chain else None}
+        if self._trouble:
+            kind = "handoff" if self._trouble.kind == "declined" else "fallback"
+            facts = {"source": self.setbacks[-1].agent, "reason": self._trouble.kind}
+        name = attempt.agent.agent_id
+        return span(self._reach, kind, name, caller=attempt.caller, input=attempt.inputs, **facts)
+
+    async def _hold(
+        self, attempt: Attempt, timeout_s: float | None, tried: set[str], *, has_stand_in: bool
+    ) -> Outcome:
+        def stops_for(call: Call) -> Trouble | None:
+            # With nobody to take over, the agent goes on and does what it can without the tool.
+            trouble = tool_down(call.tool_id, call.response)
+            return trouble if trouble and (has_stand_in or trouble.agent not in (None, *tried)) else None
+
+        agent, key = attempt.agent, jsontext.digest(self._caller.principal_id, self.task_id)
+        hold = Hold(self._reach.desk.leases, key, attempt, timeout_s or agent.timeout_ms / 1000, stops_for)
+        output = await hold.run(lambda: self._answer(attempt), may_be_held=self._is_named)
+        warnings = doubts.about_answer(agent, output)
+        if warnings and has_stand_in:
+            raise Stopped("doubtful_output", warnings[0].partition(": ")[2])
+        warnings += doubts.about_calls(self.journal.calls, attempt.journal.calls)
+        failures = [setback for setback in self.setbacks if setback.reason != "declined"]
+        if failures:
+            who = ", ".join(f"{setback.agent} ({setback.reason})" for setback in failures)
+            warnings.insert(0, f"degraded: The fallback agent {agent.agent_id} answered in place of {who}.")
+        return Outcome(
+            "partial" if warnings else "success",
+            output,
+            agent.agent_id,
+            bool(failures),
+            list(self.setbacks),
+            warnings,
+            list(self.journal.calls),
+        )
+
+    async def _answer(self, attempt: Attempt) -> Any:
+        answer, repairs = await call_user(self._run, attempt), attempt.agent.max_repairs
+        while True:
+            try:
+                output = checked_output(attempt.output_schema, answer)
+                output = await call_user(self._check, attempt, output) if self._check else output
+                break
+            except Stopped as stop:
+                can_mend = stop.trouble.kind == "invalid_output" and repairs and not attempt.agent.target
+                if self._repair is None or not can_mend or attempt.is_over:
+                    raise
+                request = repair_request(attempt.output_schema, stop.trouble.account)
+            answer, repairs = await call_user(self._repair, attempt, answer, request), repairs - 1
+        if not await doubts.passes_validation(attempt.agent, output, attempt.caller):
+            raise Stopped("invalid_output", "The answer did not pass its result_validation.")
+        return output
+
+    def _failed(self, agent: AgentEntry, error: Exception) -> Outcome:
+        if isinstance(error, Stopped):
+            trouble, detail = error.trouble, (isinstance(error, Declined) and error.reason) or str(error)
+        else:
+            raised = Trouble("error", f"It raised {type(error).__name__}.")
+            trouble = raised if agent.target else model_failed(error)
+            detail = trouble.account
+            logger.warning("The agent %s failed. %s", agent.agent_id, detail)
+        if trouble.kind == "invalid_output":  # The complaint quotes the answer, which nobody else may see.
+            trouble = Trouble(trouble.kind, "Its answer was not valid.")
+        self._trouble = trouble
+        self.setbacks.append(Setback(agent.agent_id, trouble.kind, jsontext.shorten(detail, 600), error))
+        if self._on_setback:
+            self._on_setback(self.setbacks[-1])
+        failure = f"The task was not done. The agent {agent.agent_id} gave no answer. {trouble.account}"
+        calls = list(self.journal.calls)
+        return Outcome("failed", None, agent.agent_id, False, list(self.setbacks), [], calls, failure)
+
+
+def _handed_to(agent_id: str, chain: tuple[str, ...]) -> tuple[str, ...]:
+    if agent_id in chain:
+        cycle = " -> ".join([*chain[chain.index(agent_id) :], agent_id])
+        raise Stopped("cycle", f"The handoffs form a cycle: {cycle}.")
+    if len(chain) >= MAX_DEPTH:
+        raise Stopped("too_deep", f"Work may pass through {MAX_DEPTH} agents at most: {' -> '.join(chain)}.")
+    return (*chain, agent_id)
