@@ -8,6 +8,9 @@ from random import SystemRandom
 from typing import Any, Literal, TypeAlias
 
 WriteMode: TypeAlias = Literal["allow", "dry_run", "deny"]
+MAX_CHAIN = 10
+"""How many agents and providers a piece of work may pass through."""
+
 _LOOSEST_FIRST = ("allow", "dry_run", "deny")
 _random_bits = SystemRandom().getrandbits
 
