@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from agent_reach_lc.caller import Caller
+from agent_reach_lc.desk import Desk
 from agent_reach_lc.discovery.score import Match
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.tracing.recorder import Recorder
 
 
 class ReachLike(Protocol):
@@ -17,8 +19,14 @@ class ReachLike(Protocol):
     @property
     def agents(self) -> Mapping[str, AgentEntry]: ...
 
+    @property
+    def desk(self) -> Desk: ...
+
+    @property
+    def recorder(self) -> Recorder: ...
+
     async def ainvoke(
-        self, tool_id: str, arguments: Any = None, *, caller: Caller = ...
+        self, tool_id: str, arguments: Any = None, *, idempotency_key: str | None = None, caller: Caller = ...
     ) -> ReachResponse: ...
 
     async def adiscover(

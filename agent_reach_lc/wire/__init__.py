@@ -1,5 +1,6 @@
 """Sends one HTTP request and reads one reply. Redirects, retries and credentials are decided above."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -20,6 +21,8 @@ class WireRequest:
     headers: dict[str, str]
     body: bytes | None = None
     is_write: bool = False
+    watch: Callable[[dict[str, str], bytes], None] | None = None
+    """Given the reply's headers and each piece of its body as it comes, perhaps on another thread."""
 
 
 @dataclass(slots=True, repr=False)

@@ -1,12 +1,13 @@
 """The default wire: one aiohttp pool for each event loop, which follows the proxy and CA variables."""
 
 import asyncio
+import socket
 import ssl
 import urllib.request
 import weakref
 from collections.abc import AsyncGenerator
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import aiohttp
@@ -15,6 +16,7 @@ from yarl import URL
 from agent_reach_lc.concurrency import forks
 from agent_reach_lc.protocol import Attempt
 from agent_reach_lc.wire import WireError, WireReply, WireRequest
+from agent_reach_lc.wire.allowlist import Allowlist
 
 _attempt: ContextVar[Attempt] = ContextVar("reach_attempt")
 _MAX_HEADER_BYTES = 65_536
@@ -30,9 +32,22 @@ class _Connector(aiohttp.TCPConnector):
         """A program need not close `Reach`, so an open pool is no cause for a warning."""
 
 
+class _NotAllowed(OSError):
+    pass
+
+
+def _guarded_socket(allowlist: Allowlist, target: Any) -> socket.socket:
+    """Runs after the name is resolved, for the very address that the socket then connects to."""
+    family, kind, protocol, _, (address, port, *_) = target
+    if not allowlist.admits(address, port):
+        raise _NotAllowed
+    return socket.socket(family, kind, protocol)
+
+
 class _Pool:
-    def __init__(self) -> None:
-        connector = _Connector(limit=0)
+    def __init__(self, allowlist: Allowlist | None) -> None:
+        guard = None if allowlist is None else partial(_guarded_socket, allowlist)
+        connector = _Connector(limit=0, socket_factory=guard)
         self.session = aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),  # One user's cookies must not travel with another's call.
@@ -56,9 +71,12 @@ async def _lifetime(connector: _Connector) -> AsyncGenerator[None, None]:
 
 
 class PooledWire:
-    def __init__(self) -> None:
+    """With an allowlist it uses no proxy, as a proxy would hide the address that is reached."""
+
+    def __init__(self, allowlist: Allowlist | None = None) -> None:
         self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
-        self._proxies = urllib.request.getproxies()
+        self._allowlist = allowlist
+        self._proxies = urllib.request.getproxies() if allowlist is None else {}
         forks.watch(self)
 
     async def send(self, request: WireRequest, max_bytes: int, attempt: Attempt) -> WireReply:
@@ -85,13 +103,17 @@ class PooledWire:
                 for name, value in response.headers.items():
                     name = name.lower()
                     headers[name] = f"{headers[name]}, {value}" if name in headers else value
-                return WireReply(response.status, headers, await _read(response.content, max_bytes))
+                body = await _read(response.content, max_bytes, request, headers)
+                return WireReply(response.status, headers, body)
         except aiohttp.ClientSSLError as error:
             raise WireError(
                 f"TLS failed ({getattr(error.os_error, 'reason', 'no reason')})", passing=False
             ) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise WireError(type(getattr(error, "os_error", error)).__name__) from None
+            cause = getattr(error, "os_error", error)
+            if isinstance(cause, _NotAllowed):
+                raise WireError("its address is not on the allowlist", passing=False) from None
+            raise WireError(type(cause).__name__) from None
         except ValueError:
             raise WireError("the URL or a header is not valid", passing=False) from None
         finally:
@@ -100,7 +122,7 @@ class PooledWire:
     async def _open_pool(self) -> _Pool:
         for loop in [loop for loop in list(self._pools) if loop.is_closed()]:
             self._pools.pop(loop, None)
-        pool = self._pools[asyncio.get_running_loop()] = _Pool()
+        pool = self._pools[asyncio.get_running_loop()] = _Pool(self._allowlist)
         await anext(pool.lifetime)
         return pool
 
@@ -129,11 +151,15 @@ class PooledWire:
         self._pools = {}
 
 
-async def _read(content: aiohttp.StreamReader, max_bytes: int) -> bytes | None:
+async def _read(
+    content: aiohttp.StreamReader, max_bytes: int, request: WireRequest, headers: dict[str, str]
+) -> bytes | None:
     chunks = []
     while chunk := await content.readany():
         chunks.append(chunk)
         max_bytes -= len(chunk)
         if max_bytes < 0:
             return None
+        if request.watch:
+            request.watch(headers, chunk)
     return b"".join(chunks)

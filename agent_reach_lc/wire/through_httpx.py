@@ -68,6 +68,8 @@ class HttpxWire:
                     body += chunk
                     if len(body) > max_bytes:
                         return WireReply(response.status_code, dict(response.headers), None)
+                    if request.watch:
+                        request.watch(dict(response.headers), chunk)
                 return WireReply(response.status_code, dict(response.headers), bytes(body))
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             if isinstance(error, (*_NEVER_LEFT, httpx.InvalidURL)):
