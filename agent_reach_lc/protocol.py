@@ -177,6 +177,7 @@ class ReachRequest:
     stale: ReachResponse | None = None
     page_url: str | None = None
     untrimmed_tokens: int = 0
+    handle: str | None = None
     span: Any = None
     trace_headers: Mapping[str, str] = field(default_factory=dict)
 

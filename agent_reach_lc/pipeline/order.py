@@ -24,6 +24,7 @@ from agent_reach_lc.pipeline import (
     outcome,
     pages,
     present,
+    replay,
     result_validation,
     retry,
     trim,
@@ -57,6 +58,7 @@ STAGES: tuple[StageBuilder, ...] = (
     health.build,  # empty, garbled and error-page replies
     result_validation.build,
     adapters.build_request,
+    replay.build,  # keeps the reply for a replay, which answers from here
     limits.build_budget,  # calls and tokens by hour or day
     breaker.build,
     retry.build,  # rules for trying again, and `unknown`

@@ -9,6 +9,7 @@ from agent_reach_lc.concurrency import forks
 from agent_reach_lc.credentials import KINDS
 from agent_reach_lc.credentials.base import Credential, CredentialServices, RefreshTokenSink
 from agent_reach_lc.credentials.secrets import Secrets
+from agent_reach_lc.pipeline.trace_secrets import DeclaredSecrets
 from agent_reach_lc.protocol import ApprovalRequest, Next, ReachRequest, ReachResponse
 from agent_reach_lc.registry.entries import Registry, ToolEntry
 from agent_reach_lc.shaping.tokens import TokenCounter
@@ -46,7 +47,13 @@ class Services:
     ) -> None:
         self.registry, self.store, self.events, self.options = registry, store, events, options
         self.outcomes = Outcomes(store)
-        self.recorder = Recorder(options.tracing, getattr(store, "traces", None), is_shared=store.is_shared)
+        declared = DeclaredSecrets(options.secrets)
+        self.recorder = Recorder(
+            options.tracing,
+            getattr(store, "traces", None),
+            is_shared=store.is_shared,
+            secrets=lambda: declared.of(self.registry),
+        )
         self._run = run
         self._wire = None if options.http_client is None else open_wire(options.http_client)
         self.after_fork()
