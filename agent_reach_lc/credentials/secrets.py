@@ -30,6 +30,11 @@ class Secrets:
             raise CredentialError("secrets= must be a folder that exists, a mapping or a function.")
         self._source = Path(source) if isinstance(source, str | os.PathLike) else source
 
+    @property
+    def is_static(self) -> bool:
+        """Whether a look-up runs none of the user's code."""
+        return not callable(self._source)
+
     async def reveal(self, written: SecretStr, principal: Principal | None, *, per_principal: bool) -> str:
         """The value of a credential's field, which is either `secret:name` or the value itself."""
         value = written.get_secret_value()

@@ -52,7 +52,7 @@ class _Presenter:
         return size > jsontext.LARGE_TEXT
 
     async def _write(self, request: ReachRequest, response: ReachResponse, *, is_large: bool) -> None:
-        handle, shown = f"r{new_id()[:12]}", response.data
+        handle, shown = request.handle or f"r{new_id()[:12]}", response.data
 
         def write() -> Fitted:
             header, intent = header_of(response), request.caller.intent
