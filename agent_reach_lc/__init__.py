@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agent_reach_lc.caller import Principal
+    from agent_reach_lc.client import ReachClient
     from agent_reach_lc.crewai.crew import ReachCrew
     from agent_reach_lc.discovery.score import Match, Weights
     from agent_reach_lc.errors import (
         CredentialError,
         CrewFailed,
+        GatewayError,
         ReachError,
         RegistryError,
         StoreError,
         ToolError,
     )
+    from agent_reach_lc.gateway.provider import Provider
     from agent_reach_lc.langchain.callbacks import ReachCallbackHandler
     from agent_reach_lc.langchain.crew import ReachTeam
     from agent_reach_lc.langchain.executor import ReachAgentExecutor
@@ -30,11 +33,14 @@ __all__ = [
     "CallContext",
     "CredentialError",
     "CrewFailed",
+    "GatewayError",
     "Match",
     "Principal",
+    "Provider",
     "Reach",
     "ReachAgentExecutor",
     "ReachCallbackHandler",
+    "ReachClient",
     "ReachCrew",
     "ReachError",
     "ReachMiddleware",
@@ -52,9 +58,19 @@ __all__ = [
 # Each name is imported at its first use, so that importing the package loads no framework.
 _HOMES = {
     "caller": ("Principal",),
+    "client": ("ReachClient",),
     "crewai.crew": ("ReachCrew",),
     "discovery.score": ("Match", "Weights"),
-    "errors": ("CredentialError", "CrewFailed", "ReachError", "RegistryError", "StoreError", "ToolError"),
+    "errors": (
+        "CredentialError",
+        "CrewFailed",
+        "GatewayError",
+        "ReachError",
+        "RegistryError",
+        "StoreError",
+        "ToolError",
+    ),
+    "gateway.provider": ("Provider",),
     "langchain.callbacks": ("ReachCallbackHandler",),
     "langchain.crew": ("ReachTeam",),
     "langchain.executor": ("ReachAgentExecutor",),

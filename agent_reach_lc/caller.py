@@ -1,9 +1,9 @@
 """Who is calling, and as part of what work. None of this ever comes from the model."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import SystemRandom
 from typing import Any, Literal, TypeAlias
 
@@ -125,3 +125,33 @@ def calling_as(caller: Caller) -> Iterator[Caller]:
         yield merged
     finally:
         current_caller.reset(token)
+
+
+class InContext:
+    """Sets and merges the circumstances of calls."""
+
+    _base: Caller = NOBODY
+
+    def context(
+        self,
+        *,
+        principal: PrincipalLike | None = None,
+        agent: str | None = None,
+        writes: WriteMode = "allow",
+        trace_id: str | None = None,
+        intent: str | None = None,
+        job: str | None = None,
+    ) -> AbstractContextManager[Caller]:
+        """Set the circumstances of every call made inside a `with` block.
+
+        Args:
+            job: The id of a piece of work that may be run again. Each block with this id is a new attempt at
+                it, in which the writes of earlier attempts are not sent again.
+        """
+        caller = Caller.of(principal=principal, agent=agent, writes=writes, trace_id=trace_id, intent=intent)
+        return calling_as(replace(caller, attempts={f"job {job}": new_id()}) if job is not None else caller)
+
+    def _caller(self, caller: Caller, principal: PrincipalLike | None) -> Caller:
+        if principal is not None:
+            caller = replace(caller, principal=Principal.of(principal))
+        return caller.within(current_caller.get()).within(self._base)

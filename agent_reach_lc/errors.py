@@ -6,6 +6,7 @@
   * CredentialError   a secret or a token is not to be had
   * StoreError        the store cannot be opened, read or written
   * CrewFailed        a crew's run stopped; says what it had done by then
+  * GatewayError      a gateway cannot be reached, or refused a request that is not a call
   * MissingExtra      an optional dependency is not installed
 
 A failed call is not an exception: it is a `ReachResponse` whose `status` says so.
@@ -75,6 +76,14 @@ class CrewFailed(ReachError):
     def __init__(self, message: str, run: Any = None) -> None:
         super().__init__(message)
         self.run = run
+
+
+class GatewayError(ReachError):
+    """A gateway cannot be reached, or refused a request. `code` is the one that a failed call would have."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class MissingExtra(ReachError, ImportError):

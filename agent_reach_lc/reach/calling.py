@@ -1,18 +1,12 @@
 """The part of `Reach` that makes calls."""
 
-from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
 
 from agent_reach_lc.caller import (
     NOBODY,
     Caller,
-    Principal,
+    InContext,
     PrincipalLike,
-    WriteMode,
-    calling_as,
-    current_caller,
-    new_id,
 )
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.finder import Finder
@@ -23,29 +17,9 @@ from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.tracing.spans import span
 
 
-class Calling:
+class Calling(InContext):
     _services: Services
     _finder: Finder
-    _base: Caller
-
-    def context(
-        self,
-        *,
-        principal: PrincipalLike | None = None,
-        agent: str | None = None,
-        writes: WriteMode = "allow",
-        trace_id: str | None = None,
-        intent: str | None = None,
-        job: str | None = None,
-    ) -> AbstractContextManager[Caller]:
-        """Set the circumstances of every call made inside a `with` block.
-
-        Args:
-            job: The id of a piece of work that may be run again. Each block with this id is a new attempt at
-                it, in which the writes of earlier attempts are not sent again.
-        """
-        caller = Caller.of(principal=principal, agent=agent, writes=writes, trace_id=trace_id, intent=intent)
-        return calling_as(replace(caller, attempts={f"job {job}": new_id()}) if job is not None else caller)
 
     async def ainvoke(
         self,
@@ -91,8 +65,3 @@ class Calling:
         return response
 
     read = sync_twin(aread)
-
-    def _caller(self, caller: Caller, principal: PrincipalLike | None) -> Caller:
-        if principal is not None:
-            caller = replace(caller, principal=Principal.of(principal))
-        return caller.within(current_caller.get()).within(self._base)
