@@ -27,12 +27,17 @@ def build(tool: ToolEntry, services: Services) -> Stage:
         retries, doubted = 0, None
         while True:
             attempt = request.attempt = Attempt(asyncio.get_running_loop().time() + timeout_s)
+            started = time.time()
             try:
                 response = await call(request)
             except BaseException:
                 request.may_have_landed |= is_write and (attempt.sent or attempt.accepted)
                 raise
             response.retries, error = retries, response.error
+            if span := request.span:
+                status = response.upstream and response.upstream.status
+                tried = (started, time.time() - started, error and error.code, status)
+                span.facts.setdefault("attempts", []).append(tried)
             if error is None or (is_write and attempt.accepted):
                 request.may_have_landed |= is_write
                 response.as_of = time.time()

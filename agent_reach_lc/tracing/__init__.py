@@ -1,1 +1,1 @@
-"""What an owner can learn about calls: events and outcome counts."""
+"""What an owner can learn about calls: traces, stats, events and outcome counts."""

@@ -37,9 +37,13 @@ def w3c_trace_id(trace_id: str) -> str:
     return hashlib.sha256(trace_id.encode(errors="replace")).hexdigest()[:32]
 
 
+def is_span_id(text: str) -> bool:
+    return _SPAN.fullmatch(text) is not None
+
+
 def headers_for(trace_id: str, span_id: str, parent_id: str | None = None) -> dict[str, str]:
     headers = {"traceparent": f"00-{w3c_trace_id(trace_id)}-{span_id}-01", "x-request-id": span_id}
-    if parent_id and _SPAN.fullmatch(parent_id):
+    if parent_id and is_span_id(parent_id):
         headers["x-parent-request-id"] = parent_id
     return headers
 

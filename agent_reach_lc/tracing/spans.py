@@ -1,24 +1,30 @@
 """Opens spans, each under the innermost one that is open here, whichever framework opened that."""
 
+import itertools
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol
 
-from agent_reach_lc import jsontext
 from agent_reach_lc.caller import NOBODY, Caller, calling_as, current_caller
 from agent_reach_lc.errors import is_pause
+from agent_reach_lc.tracing.data import Kind
 from agent_reach_lc.tracing.ids import new_span_id, new_trace_id
 
 if TYPE_CHECKING:
     from agent_reach_lc.tracing.recorder import Recorder
 
-Kind: TypeAlias = Literal[
-    "run", "agent", "task", "route", "handoff", "fallback", "search", "model", "tool", "call", "attempt"
-]
 _MAX_HELD = 500
+_opened = itertools.count()
+_holding = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_holding.acquire, after_in_parent=_holding.release, after_in_child=_holding.release
+    )
 
 
 class Traced(Protocol):
@@ -30,80 +36,112 @@ class Run:
     """What the spans under one local root share.
 
     A framework's run belongs to no `Reach` until it uses one. Its spans wait here, and go if it never does.
+
+    Attributes:
+        is_provisional: Nobody has seen its id yet, so a user's own may still take its place.
+        diverted: Where a replay sends all of its spans.
+        hidden: Secrets and hidden fields' values met so far, which are masked wherever else they turn up.
     """
 
-    __slots__ = ("held", "is_over", "principal", "recorder")
-    _lock = threading.Lock()
+    __slots__ = (
+        "diverted", "held", "hidden", "is_over", "is_provisional", "lost", "principal", "recorder", "trace_id",
+    )  # fmt: skip
 
-    def __init__(self, recorder: "Recorder | None", principal: str) -> None:
-        self.recorder, self.principal = recorder, principal
+    def __init__(self, recorder: "Recorder | None", caller: Caller) -> None:
+        self.diverted = diverted.get()
+        self.recorder, self.principal = self.diverted or recorder, caller.principal_id
+        self.trace_id = str(caller.trace_id or new_trace_id())
+        self.is_provisional, self.is_over = recorder is None and not caller.trace_id, False
         self.held: list[OpenSpan] = []
-        self.is_over = False
+        self.hidden: tuple[str, ...] = ()
+        self.lost = 0
 
-    def claim(self, recorder: "Recorder", principal: str) -> None:
-        self.principal = self.principal or principal
+    def adopt(self, caller: Caller) -> bool:
+        """Says whether the caller's work is part of this trace."""
+        if caller.trace_id and self.is_provisional:
+            self.trace_id, self.is_provisional = str(caller.trace_id), False
+        if is_ours := not caller.trace_id or str(caller.trace_id) == self.trace_id:
+            self.principal = self.principal or caller.principal_id
+        return is_ours
+
+    def claim(self, recorder: "Recorder") -> None:
+        self.is_provisional = False
         if self.recorder is None:
             self.recorder = recorder
             self.release()
 
-    def release(self) -> None:
-        with self._lock:
-            held, self.held = self.held, []
+    def hold(self, span: "OpenSpan") -> bool:
+        """Says whether the span now waits for the run's end or its recorder."""
+        with _holding:
+            # A value to hide may be in a prompt before it is seen in a field, so such a run is written whole.
+            recorder = span.destination
+            if self.is_over or (recorder and not recorder.settings.hide):
+                return False
+            if len(self.held) < _MAX_HELD:
+                self.held.append(span)
+                return True
+            self.lost += recorder is None
+            return False
+
+    def release(self, *, is_over: bool = False) -> None:
+        with _holding:
+            held, lost, self.held, self.lost = self.held, self.lost, [], 0
+            self.is_over |= is_over
+        if lost and self.recorder:
+            self.recorder.drop(lost)
         for span in held:
             span.submit()
 
-    def hold(self, span: "OpenSpan") -> bool:
-        """Says whether there was room."""
-        with self._lock:
-            if has_room := len(self.held) < _MAX_HELD:
-                self.held.append(span)
-            return has_room
-
 
 class OpenSpan:
-    """A step that is being recorded. `facts` are always kept; `content` is scrubbed, and may be turned off."""
+    """A step that is being recorded. `facts` are always kept; `content` is scrubbed, and may be turned off.
+
+    Attributes:
+        strips: What is under it may see fields that `strip_fields` removes, so none of that content is kept.
+        weight: The characters that it holds, if known.
+    """
 
     __slots__ = (
-        "agent",
-        "content",
-        "duration_ms",
-        "facts",
-        "is_local_root",
-        "kind",
-        "name",
-        "parent_id",
-        "principal",
-        "recorder",
-        "run",
-        "span_id",
-        "started",
-        "status",
-        "trace_id",
-    )
+        "agent", "content", "duration_ms", "facts", "has_children", "is_local_root", "is_sealed", "kind", "name",
+        "order", "parent_id", "principal", "recorder", "run", "span_id", "started", "status", "strips", "weight",
+    )  # fmt: skip
 
     def __init__(
         self, recorder: "Recorder | None", kind: Kind, name: str, caller: Caller, parent: "OpenSpan | None"
     ) -> None:
         self.recorder, self.kind, self.name = recorder, kind, name
         self.principal, self.agent = caller.principal_id, caller.agent
-        self.span_id, self.started = new_span_id(), time.time()
-        self.status, self.duration_ms = "success", -1.0
+        self.span_id, self.started, self.order = new_span_id(), time.time(), next(_opened)
+        self.status, self.duration_ms, self.weight = "success", -1.0, 0
+        self.has_children = False
         self.facts: dict[str, Any] = {}
         self.content: dict[str, Any] = {}
-        self.parent_id: str | None
-        if parent is None or caller.trace_id not in (None, parent.trace_id):
-            self.trace_id: str = str(caller.trace_id or new_trace_id())
-            self.parent_id, self.is_local_root = caller.span_id, True
-            self.run: Run = Run(recorder, self.principal)
+        self.strips: bool = parent is not None and parent.strips
+        self.is_sealed = self.strips
+        self.is_local_root = parent is None or not parent.run.adopt(caller)
+        if parent is None or self.is_local_root:
+            for outer_place in outer_places:
+                caller = caller if caller.trace_id else caller.within(outer_place())
+            self.parent_id: str | None = caller.span_id
+            self.run: Run = Run(recorder, caller)
             return
-        self.trace_id, self.parent_id, self.is_local_root = parent.trace_id, parent.span_id, False
-        self.run, self.agent = parent.run, self.agent or parent.agent
+        self.parent_id, self.run, self.agent = parent.span_id, parent.run, self.agent or parent.agent
+        parent.has_children = True
         if recorder:
-            self.run.claim(recorder, self.principal)
+            self.run.claim(recorder)
+
+    @property
+    def trace_id(self) -> str:
+        return self.run.trace_id
+
+    @property
+    def destination(self) -> "Recorder | None":
+        return self.run.diverted or self.recorder or self.run.recorder
 
     @property
     def caller(self) -> Caller:
         """Its place, for work in another process or in a thread that inherits no context."""
+        self.run.is_provisional = False
         return Caller(trace_id=self.trace_id, span_id=self.span_id)
 
     def set(self, *, status: str | None = None, input: Any = None, output: Any = None, **facts: Any) -> None:
@@ -124,50 +162,72 @@ class OpenSpan:
         finally:
             current_span.reset(token)
 
-    def end(self, error: BaseException | None = None, *, at: float | None = None) -> None:
+    def end(self, error: BaseException | None = None) -> None:
         if self.duration_ms >= 0:
             return
-        self.duration_ms = max((at or time.time()) - self.started, 0.0) * 1000
+        self.duration_ms = max(time.time() - self.started, 0.0) * 1000
         if error is not None and is_pause(error):
             self.status = "pending"
         elif error is not None:
-            self.status, self.facts["error"] = "failed", type(error).__name__
-            self.content["error"] = jsontext.shorten(str(error), 1000)
-        if self.is_local_root:
+            self.status = "unknown" if self.status == "unknown" else "failed"
+            self.facts["error"], self.content["error"] = type(error).__name__, _message_of(error)
+        if self.is_local_root and self.has_children:
+            self.run.release(is_over=True)
+        elif self.is_local_root:
             self.run.is_over = True
-            if self.run.held:
-                self.run.release()
         self.submit()
 
     def submit(self) -> None:
-        run = self.run
-        recorder = self.recorder or run.recorder
-        # A value to hide may be in a prompt before it is seen in a field, so such a run is written whole.
-        must_wait = not run.is_over and (recorder is None or recorder.settings.hide)
-        if not (must_wait and run.hold(self)) and recorder:
+        if (self.run.is_over or not self.run.hold(self)) and (recorder := self.destination):
             recorder.put(self)
 
 
+def _message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
 current_span: ContextVar[OpenSpan | None] = ContextVar("reach_span", default=None)
+diverted: "ContextVar[Recorder | None]" = ContextVar("reach_diverted", default=None)
 locators: list[Callable[[], OpenSpan | None]] = []
 """An adapter adds a function that gives its framework's innermost span in the current context."""
+outer_places: list[Callable[[], Caller]] = []
+"""Functions that give the place, in another tracer's trace, under which a new run falls."""
 
 
 def innermost(candidate: OpenSpan | None = None) -> OpenSpan | None:
-    """Of spans that all hold the current code, the last to start is the innermost."""
+    """Of spans that all hold the current code, the last to open is the innermost."""
     found = current_span.get()
-    for other in (candidate, *[locate() for locate in locators]) if locators or candidate else ():
-        if other is not None and (found is None or other.started > found.started):
+    if candidate is not None and (found is None or candidate.order > found.order):
+        found = candidate
+    for locate in locators:
+        if (other := locate()) is not None and (found is None or other.order > found.order):
             found = other
     return found
 
 
+def recorder_of(reach: Traced | None) -> "Recorder | None":
+    return reach.recorder if reach is not None and reach.recorder.is_on else None
+
+
 def start(reach: Traced | None, kind: Kind, name: str, *, caller: Caller = NOBODY, **fields: Any) -> OpenSpan:
     """Open a span that its owner ends. `fields` are those of `OpenSpan.set`."""
-    recorder = None if reach is None else reach.recorder
-    opened = OpenSpan(recorder, kind, name, caller.within(current_caller.get()), innermost())
+    opened = OpenSpan(recorder_of(reach), kind, name, caller.within(current_caller.get()), innermost())
+    opened.agent = name if kind == "agent" else opened.agent
     opened.set(**fields)
+    if "entry" in fields:
+        note_caller(opened, caller.within(current_caller.get()))
     return opened
+
+
+def note_caller(opened: OpenSpan, caller: Caller) -> None:
+    """Keep, for a replay, the circumstances that can change what a run or a call does."""
+    principal = caller.principal and caller.principal.as_dict()
+    writes = None if caller.writes == "allow" else caller.writes
+    known = {"principal": principal, "agent": caller.agent, "intent": caller.intent, "writes": writes}
+    opened.content["caller"] = {name: value for name, value in known.items() if value}
 
 
 @contextmanager
@@ -191,8 +251,8 @@ def note(reach: Traced | None, kind: Kind, name: str, *, caller: Caller = NOBODY
 
 
 def locate(caller: Caller) -> Caller:
-    """The caller's place in the trace, for a request to another process."""
+    """The caller with its place in the trace, for a request to another process."""
     parent = innermost()
-    if parent is None or caller.trace_id not in (None, parent.trace_id):
+    if parent is None or not parent.run.adopt(caller):
         return caller
-    return parent.caller.within(caller)
+    return replace(caller, trace_id=parent.caller.trace_id, span_id=parent.span_id)

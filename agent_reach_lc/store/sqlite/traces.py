@@ -1,10 +1,14 @@
 """Traces on SQLite. They have a database of their own, as SQLite lets only one writer into a file."""
 
+import os
+import threading
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from sqlite3 import Connection
+from typing import Any
 
 from agent_reach_lc.store.sqlite.database import Database
 from agent_reach_lc.store.sqlite.migrations import TRACE_STEPS
@@ -13,6 +17,15 @@ from agent_reach_lc.store.traces import TALLY_DAYS, Tally, TracePart
 _EXPIRE_EVERY_S = 60.0
 # Bounds the time for which one transaction keeps other processes out.
 _MOST_PRUNED = 20_000
+_TALLY_BYTES = 64
+_ROWS_AT_ONCE = 128
+
+# A child that is forked in the middle of a batch would inherit SQLite's own locks, held for ever.
+_no_fork = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_no_fork.release
+    )
 
 
 class SqliteTraces:
@@ -31,19 +44,18 @@ class SqliteTraces:
             for number, (trace_id, principal, at, labels, summary, body) in enumerate(parts, last + 1):
                 heads.append((number, trace_id, principal, at, "\n".join(labels), summary))
                 bodies.append((number, body))
-            connection.executemany("INSERT INTO heads VALUES (?, ?, ?, ?, ?, ?)", heads)
-            connection.executemany("INSERT INTO bodies VALUES (?, ?)", bodies)
-            connection.executemany(
-                """INSERT INTO tallies VALUES (?, ?, ?, ?)
-                ON CONFLICT DO UPDATE SET amount = amount + excluded.amount""",
-                tallies,
+            _insert(connection, "heads", heads)
+            _insert(connection, "bodies", bodies)
+            _insert(
+                connection, "tallies", tallies, "ON CONFLICT DO UPDATE SET amount = amount + excluded.amount"
             )
-            self._expire(connection, keep_s)
+            self._expire(connection, keep_s, max_bytes)
             _shrink(connection, max_bytes)
 
-        self._database.transact(work, "batch")
+        with _no_fork:
+            self._database.transact(work, "batch")
 
-    def _expire(self, connection: Connection, keep_s: float) -> None:
+    def _expire(self, connection: Connection, keep_s: float, max_bytes: int) -> None:
         now = time.time()
         if now < self._expire_at:
             return
@@ -54,6 +66,12 @@ class SqliteTraces:
             self._expire_at = now + min(_EXPIRE_EVERY_S, keep_s)
         first_day = (datetime.now(UTC) - timedelta(days=TALLY_DAYS)).date().isoformat()
         connection.execute("DELETE FROM tallies WHERE day < ?", (first_day,))
+        # Tallies may take a quarter of the room. Today's always stay.
+        connection.execute(
+            """DELETE FROM tallies WHERE day < (SELECT max(day) FROM tallies)
+            AND day <= (SELECT day FROM tallies ORDER BY day DESC LIMIT 1 OFFSET ?)""",
+            (max_bytes // 4 // _TALLY_BYTES,),
+        )
 
     async def recent(
         self, *, principal: str | None, label: str | None, since: float, limit: int
@@ -92,6 +110,19 @@ class SqliteTraces:
         for tool_id, counter, amount in rows:
             totals.setdefault(tool_id, {})[counter] = amount
         return totals
+
+
+def _insert(connection: Connection, table: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+    """Many rows to a statement. `executemany` gives up the GIL for each, and a busy program is slow to return it."""
+    done, count = 0, _ROWS_AT_ONCE
+    while done < len(rows):
+        # Powers of two, so that a few cached statements serve any batch.
+        while count > len(rows) - done:
+            count //= 2
+        places = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+        values = list(chain.from_iterable(rows[done : done + count]))
+        connection.execute(f"INSERT INTO {table} VALUES {places} {conflict}", values)
+        done += count
 
 
 def _shrink(connection: Connection, max_bytes: int) -> None:

@@ -1,0 +1,92 @@
+"""Turns the content of a batch of spans into JSON that is safe to keep."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.shaping.budget import READ_TOOL
+from agent_reach_lc.tracing.scrubbing import MAX_TEXT, Hider, as_json, clipped, mask, redactor_of
+from agent_reach_lc.tracing.settings import Tracing
+from agent_reach_lc.tracing.spans import OpenSpan, Run
+
+MAX_ECHOES = 1000
+"""The values of one run that are looked for outside their own fields."""
+_NOTHING = b"{}"
+
+
+class Scrubber:
+    def __init__(self, settings: Tracing) -> None:
+        self._settings, self._hider = settings, Hider(settings.hide)
+
+    def scrub(self, spans: Sequence[OpenSpan], secrets: tuple[str, ...]) -> list[bytes]:
+        if not self._settings.content:
+            return [_NOTHING] * len(spans)
+        texts = [self._written(span) for span in spans]
+        everything = b"\n".join(texts)
+        # Fields first, in every span, so that their values are known wherever else in the run they are.
+        if self._hider.may_apply(everything):
+            found: dict[Run, set[str]] = {}
+            for n, span in enumerate(spans):
+                if self._hider.may_apply(texts[n]):
+                    texts[n] = self._without_fields(span, texts[n], found.setdefault(span.run, set()))
+            for run, values in found.items():
+                run.hidden += tuple(sorted(values - {*run.hidden}))[: max(MAX_ECHOES - len(run.hidden), 0)]
+        if secrets and not redactor_of(secrets).finds(everything.decode()):
+            secrets = ()
+        for n, span in enumerate(spans):
+            if secrets or span.run.hidden:
+                texts[n] = _without_values(texts[n], secrets + span.run.hidden)
+            if len(texts[n]) > MAX_TEXT and not self._settings.replay:
+                texts[n] = as_json(clipped(jsontext.loads(texts[n].decode())))
+        return texts
+
+    def _written(self, span: OpenSpan) -> bytes:
+        content = span.content
+        if not self._settings.replay:
+            if span.is_sealed:
+                return _NOTHING
+            content.pop("caller", None)
+        if span.kind == "model" and (tools := content.get("tools")):
+            named = {definition_of(tool)[0]: tool for tool in tools}
+            content["tools"] = list(named)
+            if self._settings.replay:
+                content["tools"] = {name: _fingerprint(tool) for name, tool in named.items()}
+        return as_json(content)
+
+    def _without_fields(self, span: OpenSpan, text: bytes, found: set[str]) -> bytes:
+        content = jsontext.loads(text.decode())
+        if span.name == READ_TOOL and "output" in content:
+            # A query can lift a field's values out from under its name.
+            query = str(content.get("input", {}).get("query") or "")
+            if any(map(self._hider.is_hidden, re.findall(r"[\w-]+", query))):
+                with contextlib.suppress(ValueError):
+                    content["output"] = jsontext.loads(content["output"])
+                content["output"] = mask(content["output"], found)
+        # The names of tools are no fields.
+        masked = {
+            side: value if side == "tools" else self._hider.masked(value, found)
+            for side, value in content.items()
+        }
+        return as_json(masked)
+
+
+def _without_values(text: bytes, values: tuple[str, ...]) -> bytes:
+    redactor, decoded = redactor_of(values), text.decode()
+    if not redactor.finds(decoded):
+        return text
+    return as_json({side: redactor.value(value) for side, value in jsontext.loads(decoded).items()})
+
+
+def definition_of(tool: Any) -> tuple[str, Any, Any]:
+    """A tool's name, description and schema, in whichever provider's form it was offered."""
+    if not isinstance(tool, dict):
+        return str(getattr(tool, "name", type(tool).__name__)), None, None
+    tool = tool.get("function") or tool
+    schema = tool.get("parameters") or tool.get("input_schema")
+    return str(tool.get("name") or tool.get("type") or "tools"), tool.get("description"), schema
+
+
+def _fingerprint(tool: Any) -> str:
+    return jsontext.digest(jsontext.loads(as_json(definition_of(tool)).decode()))[:8]
