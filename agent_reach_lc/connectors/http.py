@@ -9,7 +9,8 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import read_body
-from agent_reach_lc.connectors.http_request import URL_SAFE, Draft, RequestBuilder, UnsendableArgument
+from agent_reach_lc.connectors.http_draft import Draft
+from agent_reach_lc.connectors.http_request import URL_SAFE, RequestBuilder, UnsendableArgument
 from agent_reach_lc.connectors.http_status import StatusReader
 from agent_reach_lc.protocol import Attempt, ReachRequest, ReachResponse
 from agent_reach_lc.redaction import MASK, redactor_for
@@ -44,6 +45,7 @@ class HttpConnector:
         attempt = request.attempt
         try:
             draft = self._builder.build(request.arguments, request.upstream_key)
+            draft.headers = {**request.trace_headers, **draft.headers}
             if request.page_url:
                 draft = _moved(draft, request.page_url, same_origin_only=True)
             upstream = attempt.upstream = draft.describe()
@@ -117,7 +119,7 @@ def _redirected(draft: Draft, reply: WireReply) -> Draft:
     if reply.status != 303 or draft.method == "HEAD":
         return moved
     headers = {name: value for name, value in draft.headers.items() if name != "content-type"}
-    return replace(moved, method="GET", headers=headers, body=None, content=None, is_write=False)
+    return replace(moved, method="GET", headers=headers, body=None, content=None, is_write=False, encode=None)
 
 
 def _moved(draft: Draft, location: str, *, same_origin_only: bool) -> Draft:

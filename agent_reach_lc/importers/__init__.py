@@ -1,6 +1,7 @@
 """Turns other descriptions of tools into registry entries, and hands them to the loader."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -20,6 +21,13 @@ def load_registry(
     *,
     functions: Mapping[str, Callable[..., Any]] | None = None,
     base: Registry | None = None,
+    secrets: Any = None,
+    http_client: Any = None,
 ) -> Registry:
     """Load a registry with its `imports`. Raises `RegistryError`."""
-    return loader.load_registry(source, functions=functions, base=base, importer_of=importer_of)
+
+    def with_access(kind: str) -> Importer:
+        run = importer_of(kind)
+        return lambda entry, context: run(entry, replace(context, secrets=secrets, http_client=http_client))
+
+    return loader.load_registry(source, functions=functions, base=base, importer_of=with_access)

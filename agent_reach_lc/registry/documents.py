@@ -3,7 +3,9 @@
 Plain YAML scalars get JSON's types and no others: `yes`, `on`, `2025-01-01`, `12:30` and `007` stay text.
 """
 
+import contextlib
 import json
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +13,11 @@ from typing import Any
 
 import yaml
 
+from agent_reach_lc import jsontext
 from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry.nodes import MAX_DEPTH, ListNode, MapNode, Place
 
+SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILE_BYTES = 50 * 1024 * 1024
 MAX_ALIASED_VALUES = 1_000_000
 
@@ -23,7 +27,7 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
     **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}]+')
 
 
@@ -35,8 +39,8 @@ class Unreadable(Exception):
 class _Builder:
     """Builds documents from a parser's events, without recursion."""
 
-    def __init__(self, file: str, problems: list[Problem]) -> None:
-        self.file, self.problems = file, problems
+    def __init__(self, file: str, problems: list[Problem], *, takes_tags: bool = False) -> None:
+        self.file, self.problems, self.takes_tags = file, problems, takes_tags
         self.documents = ListNode(Place(file))
         self.size = 0
         self._open: list[MapNode | ListNode] = [self.documents]
@@ -89,15 +93,29 @@ def read_file(path: Path, problems: list[Problem]) -> list[Any]:
     return [document for document in builder.documents if document is not None]
 
 
+def parse_foreign(text: str) -> Any:
+    """One document that somebody else wrote, in either format. Of a key written twice, the last counts."""
+    builder = _Builder("", [], takes_tags=True)
+    if text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            return jsontext.loads(text)
+    _parse_yaml(text, builder)
+    return next(iter(builder.documents), None)
+
+
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise Unreadable(None, f"The file is larger than {MAX_FILE_BYTES >> 20} MB.")
-        return content.decode(json.detect_encoding(content))
+            return decoded(file.read(MAX_FILE_BYTES + 1))
     except OSError as error:
         raise Unreadable(None, f"Cannot read it: {error.strerror}.") from None
+
+
+def decoded(content: bytes) -> str:
+    if len(content) > MAX_FILE_BYTES:
+        raise Unreadable(None, f"The file is larger than {MAX_FILE_BYTES >> 20} MB.")
+    try:
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Unreadable(line, "The file is not UTF-8. Save it as UTF-8.") from None
@@ -128,22 +146,25 @@ def _parse_json(text: str, builder: _Builder) -> None:
 def _parse_yaml(text: str, builder: _Builder) -> None:
     anchors: dict[str, tuple[Any, int]] = {}
     opened: list[tuple[str | None, int]] = []
+    quoted: set[int | None] = set()  # Lines where << is an ordinary key.
     aliased = 0
     for event in _yaml_events(text):
         kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.ScalarEvent:
-            _refuse_tag(event, line)
+            _refuse_tag(event, line, builder)
             value = typed(event.value) if event.implicit[0] and not builder.wants_key else event.value
+            if value == "<<" and not event.implicit[0]:
+                quoted.add(line)
             builder.add(value, line)
             if event.anchor:
                 anchors[event.anchor] = (value, 1)
         elif kind in (yaml.MappingStartEvent, yaml.SequenceStartEvent):
-            _refuse_tag(event, line)
+            _refuse_tag(event, line, builder)
             opened.append((event.anchor, builder.size))
             builder.open(MapNode if kind is yaml.MappingStartEvent else ListNode, line)
         elif kind in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
             node, (anchor, size_before) = builder.close(), opened.pop()
-            if isinstance(node, MapNode) and "<<" in node:
+            if isinstance(node, MapNode) and "<<" in node and node.places["<<"].line not in quoted:
                 _apply_merge_key(node)
             if anchor:
                 anchors[anchor] = (node, builder.size - size_before)
@@ -180,8 +201,8 @@ def _hint_for(line: str) -> str:
     return ""
 
 
-def _refuse_tag(event: Any, line: int) -> None:
-    if event.tag not in (None, "tag:yaml.org,2002:str"):
+def _refuse_tag(event: Any, line: int, builder: _Builder) -> None:
+    if event.tag not in (None, "tag:yaml.org,2002:str") and not builder.takes_tags:
         raise Unreadable(
             line, f"The YAML tag {event.tag} is not supported. Quote a value that starts with !."
         )
@@ -190,7 +211,7 @@ def _refuse_tag(event: Any, line: int) -> None:
 def typed(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
-    if number := _NUMBER.fullmatch(text):
+    if (number := _NUMBER.fullmatch(text)) and math.isfinite(float(text)):
         return float(text) if number[1] or number[2] else int(text)
     return text
 

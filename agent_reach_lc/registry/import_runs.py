@@ -1,12 +1,12 @@
 """Runs one entry of `imports`, and turns what it finds into nodes for the loader."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry import layouts
-from agent_reach_lc.registry.credential_entries import CredentialEntry
 from agent_reach_lc.registry.defaults import read_defaults
 from agent_reach_lc.registry.imports import ImportBase, ImportContext, Imported, Importer, ImportFailed
 from agent_reach_lc.registry.keys import Shape
@@ -15,6 +15,7 @@ from agent_reach_lc.registry.nodes import ListNode, MapNode, Place, from_python,
 from agent_reach_lc.registry.openapi_import import OpenApiImport
 
 IMPORT_KINDS: dict[str, type[ImportBase]] = {"openapi": OpenApiImport, "mcp": McpImport}
+_AMENDING_KEYS = {"properties", "required", "additionalProperties", "$defs"}
 _SHAPES = {kind: Shape(model) for kind, model in IMPORT_KINDS.items()}
 
 
@@ -29,35 +30,42 @@ class ImportRun:
             self.defaults.insert(0, _only(node, "auth_ref"))
         overrides = node.get("overrides") or MapNode(node.place)
         # An id goes over a glob, and a later glob over an earlier one.
-        patterns = sorted([*overrides][::-1], key=lambda pattern: any(sign in pattern for sign in "*?["))
+        patterns = sorted(overrides, key=lambda pattern: not any(sign in pattern for sign in "*?["))[::-1]
         self._overrides = [(key, layer) for key in patterns for layer in self._layers(overrides, key)]
         problems += [
             place_of(node, path).problem(f"import: {why}") for path, why in entry.idle_patterns(found)
         ]
 
-    def tools(self) -> Iterator[MapNode]:
+    def tools(self) -> Iterator[tuple[MapNode, dict[str, Any] | None]]:
+        """Each tool, and beside it the schema if no override reaches into it.
+
+        Such a schema is sound already, and shares its definitions with others, so it is neither checked nor copied.
+        """
         for tool in self.found.tools:
             name = tool["tool_id"]
-            if self._entry.wants(name):
-                node = MapNode(self.origin)
-                for pattern, layer in self._overrides:
-                    if self._entry.selects(name, [pattern]):
-                        layouts.merge_under(node, layer)
-                layouts.merge_under(node, self._as_node(tool, whole_schema="parameters" not in node))
-                yield node
+            if not self._entry.wants(name):
+                continue
+            node, found = MapNode(self.origin), {**tool, "tool_id": self._entry.prefix + name}
+            for pattern, layer in self._overrides:
+                if self._entry.selects(name, [pattern]):
+                    layouts.merge_under(node, layer)
+                    node.place = layer.place
+            if "auth_ref" in node:
+                found.pop("auth", None)
+            own = node.get("parameters")
+            # Shorthand, or a schema with a type, is a whole schema. Anything else amends the imported one.
+            amends = isinstance(own, MapNode) and own.keys() <= _AMENDING_KEYS
+            layouts.merge_under(
+                node, from_python(found if amends else {**found, "parameters": {}}, self.origin)
+            )
+            if own is None:
+                node["parameters"] = {}
+            yield node, tool["parameters"] if own is None else None
 
     def skipped(self) -> Iterator[Problem]:
         for name, reason in self.found.skipped.items():
             if self._entry.wants(name):
                 yield self.origin.problem(f"tool {self._entry.prefix + name!r}: {reason}")
-
-    def _as_node(self, tool: dict[str, Any], *, whole_schema: bool) -> MapNode:
-        # A schema that no override reaches into stays plain, which spares it the checks for slips of the pen.
-        plain = {key: tool[key] for key in ("parameters",) if whole_schema and key in tool}
-        named = {**tool, "tool_id": self._entry.prefix + tool["tool_id"], **dict.fromkeys(plain)}
-        node: MapNode = from_python(named, self.origin)
-        node.update(plain)
-        return node
 
     def _layers(self, holder: MapNode, key: str) -> list[MapNode]:
         kind = self.found.tools[0]["endpoint"]["type"] if self.found.tools else ""
@@ -67,7 +75,7 @@ class ImportRun:
 def run_imports(
     sections: MapNode,
     importer_of: Callable[[str], Importer],
-    credentials: Mapping[str, CredentialEntry],
+    context: ImportContext,
     problems: list[Problem],
 ) -> Iterator[ImportRun]:
     for node in _listed(sections, problems):
@@ -83,7 +91,7 @@ def run_imports(
             continue
         folder = Path(node.place.file).parent if node.place.line else Path()
         try:
-            found = importer_of(kinds[0])(entry, ImportContext(folder, credentials))
+            found = importer_of(kinds[0])(entry, replace(context, folder=folder))
         except ImportFailed as error:
             problems.append(node.places.get(error.key, node.place).problem(f"import: {error}"))
         else:

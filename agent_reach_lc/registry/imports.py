@@ -54,6 +54,11 @@ class ImportContext:
     folder: Path
     """Where relative paths start: the folder of the registry file."""
     credentials: Mapping[str, CredentialEntry] = field(default_factory=dict)
+    known_secrets: tuple[str, ...] = field(default=(), repr=False)
+    """The values of the registry's variables whose names mark them as secret."""
+    secrets: Any = field(default=None, repr=False)
+    """The `secrets=` of the `Reach` that is loading."""
+    http_client: Any = None
 
 
 @dataclass
@@ -63,7 +68,7 @@ class Imported:
     source: str
     """The document or server, for messages. It holds no secret."""
     tools: list[dict[str, Any]] = field(default_factory=list)
-    """Entries as a registry would hold them, with `parameters` in JSON Schema."""
+    """Entries as a registry would hold them, with `parameters` in sound JSON Schema."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The reason, for each tool that could not be imported."""
     unwanted: list[str] = field(default_factory=list)

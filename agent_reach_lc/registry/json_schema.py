@@ -7,6 +7,8 @@ from pydantic import TypeAdapter
 
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.credential_entries import CredentialEntry
+from agent_reach_lc.registry.crews import CrewSettings, TaskEntry
+from agent_reach_lc.registry.endpoints.placements import STYLES
 from agent_reach_lc.registry.entries import FORMAT_VERSION, ToolEntry
 from agent_reach_lc.registry.import_runs import IMPORT_KINDS
 from agent_reach_lc.registry.layouts import FLAT_ENDPOINT_KEYS
@@ -19,13 +21,23 @@ _SHORT_FORMS = ("endpoint", "fallback", "paginate", "rate_limit", "auth")
 
 
 def registry_schema() -> dict[str, Any]:
-    models = (ToolEntry, AgentEntry, CredentialEntry, UpstreamPolicy, *IMPORT_KINDS.values())
+    models = (
+        ToolEntry,
+        AgentEntry,
+        CredentialEntry,
+        UpstreamPolicy,
+        TaskEntry,
+        CrewSettings,
+        *IMPORT_KINDS.values(),
+    )
     built = TypeAdapter(GenericAlias(tuple, models)).json_schema()
-    _, agent, credential, upstream, *imports = built["prefixItems"]
+    _, agent, credential, upstream, task, crew, *imports = built["prefixItems"]
     definitions = built["$defs"]
     for definition in definitions.values():
         _loosen(definition)
     _add_other_layouts(definitions)
+    send = definitions["HttpEndpoint"]["properties"]["send"]
+    send["additionalProperties"] = _or(send["additionalProperties"], {"enum": list(STYLES)})
     tool = {"$ref": "#/$defs/ToolEntry"}
     for kind, model in IMPORT_KINDS.items():
         definitions[model.__name__]["required"] = [kind]
@@ -47,6 +59,8 @@ def registry_schema() -> dict[str, Any]:
             "capabilities": _listed(tool, "tool_id"),
             "providers": _listed(tool, "agent_id"),
             "agents": _listed({"anyOf": [agent, tool]}, "agent_id"),
+            "tasks": _listed(task, "task_id"),
+            "crew": crew,
         },
         "patternProperties": {"^x-": {}},
         "additionalProperties": False,

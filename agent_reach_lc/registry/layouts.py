@@ -22,6 +22,8 @@ SECTIONS = (
     "capabilities",
     "providers",
     "agents",
+    "tasks",
+    "crew",
 )
 FLAT_ENDPOINT_KEYS = (
     "protocol",
@@ -86,26 +88,26 @@ def entries_of(sections: MapNode, problems: list[Problem]) -> Iterator[tuple[boo
         ("providers", "agent_id"),
         ("agents", "agent_id"),
     ):
-        for entry in _listed(sections, section, id_key, problems):
+        for entry in listed(sections, section, id_key, problems):
             if "agent_id" in entry and "endpoint" in entry:
                 _from_provider_record(entry, problems)
             is_agent = "agent_id" in entry or (section == "agents" and "tool_id" not in entry)
             yield not is_agent, entry
 
 
-def _listed(sections: MapNode, section: str, id_key: str, problems: list[Problem]) -> Iterator[MapNode]:
+def listed(sections: MapNode, section: str, id_key: str, problems: list[Problem]) -> Iterator[MapNode]:
     group = sections.get(section)
     if isinstance(group, MapNode):
-        listed = [(key, entry, group.places[key]) for key, entry in group.items()]
+        found = [(key, entry, group.places[key]) for key, entry in group.items()]
     elif isinstance(group, ListNode):
-        listed = [("", entry, place) for entry, place in zip(group, group.places, strict=True) if entry]
+        found = [("", entry, place) for entry, place in zip(group, group.places, strict=True) if entry]
     else:
         if group is not None:
             problems.append(
                 sections.places[section].problem(f"{section} must be a list, or a mapping by id.")
             )
         return
-    for key, entry, place in listed:
+    for key, entry, place in found:
         if not isinstance(entry, MapNode):
             problems.append(place.problem(f"An entry of {section} must be a mapping of keys to values."))
             continue

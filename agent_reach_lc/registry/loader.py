@@ -3,35 +3,31 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
-
-import jsonschema_rs
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import Problem, RegistryError, did_you_mean
 from agent_reach_lc.redaction import Redactor
 from agent_reach_lc.registry import checks, layouts
-from agent_reach_lc.registry.agent_checks import check_agent
-from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.agent_checks import build_agent, check_agent
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, CredentialEntry
+from agent_reach_lc.registry.crew_loader import read_crew
 from agent_reach_lc.registry.defaults import mapping_at, read_defaults
 from agent_reach_lc.registry.endpoints.http import origin_of
 from agent_reach_lc.registry.entries import FORMAT_VERSION, Registry
 from agent_reach_lc.registry.environment import Environment
 from agent_reach_lc.registry.import_runs import ImportRun, run_imports
-from agent_reach_lc.registry.imports import Importer, ImportFailed
+from agent_reach_lc.registry.imports import ImportContext, Importer, ImportFailed
 from agent_reach_lc.registry.keys import Shape
 from agent_reach_lc.registry.nodes import MapNode, Place, from_python, place_of
-from agent_reach_lc.registry.parameters import read_schema
 from agent_reach_lc.registry.policies import UpstreamPolicy
 from agent_reach_lc.registry.sources import Source as Source
 from agent_reach_lc.registry.sources import documents_of
 from agent_reach_lc.registry.tools import ToolBuilder, label_of
-from agent_reach_lc.schemas.validation import compile_schema
 
 logger = logging.getLogger("agent_reach_lc")
 
-_AGENT = Shape(AgentEntry)
 _BY_NAME = {"credentials": Shape(CredentialEntry), "upstreams": Shape(UpstreamPolicy)}
 
 
@@ -58,6 +54,7 @@ def load_registry(
 
 class _Load:
     def __init__(self, functions: Mapping[str, Callable[..., Any]], base: Registry) -> None:
+        self.functions, self.base = functions, base
         self.problems: list[Problem] = []
         self.environment = Environment(self.problems)
         self.tool_builder = ToolBuilder(functions, self.environment.secrets, self.problems)
@@ -83,18 +80,21 @@ class _Load:
         ]
         for sections in documents:
             self._add_named(sections)
-        reported = len(self.skipped)
+        context = ImportContext(Path(), self.entries["credentials"], tuple(self.environment.secrets))
         for sections, entries, defaults in zip(documents, listed, own_defaults, strict=True):
-            for found in run_imports(sections, importer_of, self.entries["credentials"], self.problems):
+            for found in run_imports(sections, importer_of, context, self.problems):
                 self._add_imported(found, [*found.defaults, *defaults, *shared])
             for is_tool, node in entries:
                 self._add_tool(node, [*defaults, *shared]) if is_tool else self._add_agent(node)
-        self._cross_check(Registry(**self.entries))
+        registry = Registry(**self.entries)
+        named = {kind: {*self.nodes[kind], *self.entries[kind]} for kind in self.nodes}
+        self._cross_check(registry, named)
+        crew = read_crew(documents, registry, self.nodes["agents"], named, self.problems)
         if self.problems:
             raise RegistryError(self._reportable(unset))
-        for problem in self.skipped[reported:]:
-            logger.warning("Not imported from %s", jsontext.shorten(ascii(str(problem))[1:-1], 500))
-        return Registry(**self.entries, skipped=tuple(self.skipped))
+        for problem in self.skipped[len(self.base.skipped) :]:
+            logger.warning("Not imported from %s", repr(jsontext.shorten(str(problem), 500))[1:-1])
+        return replace(registry, skipped=tuple(dict.fromkeys(self.skipped)), crew=crew or self.base.crew)
 
     def _reportable(self, from_reading: list[Problem]) -> Iterator[Problem]:
         redactor = Redactor(self.environment.secrets)
@@ -142,20 +142,18 @@ class _Load:
         """A fault in what was imported costs that tool alone. One in what the user wrote is an error."""
         self.origins.add(run.origin)
         self.skipped += run.skipped()
-        named = {
-            "credentials": {
-                k: v for k, v in run.found.credentials.items() if k not in self.nodes["credentials"]
-            }
-        }
-        self._add_named(from_python(named, run.origin))
-        for node in run.tools():
+        fresh = run.found.credentials.keys() - self.nodes["credentials"].keys()
+        credentials = {name: run.found.credentials[name] for name in sorted(fresh)}
+        self._add_named(from_python({"credentials": credentials}, run.origin))
+        for node, schema in run.tools():
             before, name = len(self.problems), node["tool_id"]
             entry = self.tool_builder.build(node, defaults)
-            try:
-                compile_schema(entry.parameters if entry else {})
-            except (jsonschema_rs.ValidationError, ValueError) as error:
-                reason = jsontext.shorten(str(error).partition("\n")[0], 200)
-                self.problems.append(run.origin.problem(f"{label_of('tool', name)}bad schema: {reason}"))
+            if entry and schema:
+                entry = entry.model_copy(update={"parameters": schema})
+            earlier = self.base.tools.get(name)
+            if entry and earlier and earlier.upstream_name != entry.upstream_name:
+                message = "it would replace a tool of another service. Give the import a prefix."
+                self.problems.append(run.origin.problem(label_of("tool", name) + message))
             faults = self.problems[before:]
             if faults and all((fault.file, fault.line) == run.origin for fault in faults):
                 self.skipped.append(faults[0])
@@ -164,12 +162,7 @@ class _Load:
                 self._add("tools", name, node, entry)
 
     def _add_agent(self, node: MapNode) -> None:
-        label = label_of("agent", node.get("agent_id"))
-        _AGENT.check_keys(node, label, self.problems)
-        for key in ("input_schema", "output_schema"):
-            if isinstance(node.get(key), MapNode):
-                node[key] = read_schema(node[key], f"{label}{key}: ", self.problems)
-        self._add("agents", node.get("agent_id"), node, _AGENT.validate(node, label, self.problems))
+        self._add("agents", node.get("agent_id"), node, build_agent(node, self.functions, self.problems))
 
     def _add(self, kind: str, identity: Any, node: MapNode, entry: Any) -> None:
         if identity is None:
@@ -182,8 +175,7 @@ class _Load:
         elif entry is not None:
             self.entries[kind][name] = entry
 
-    def _cross_check(self, registry: Registry) -> None:
-        named = {kind: {*self.nodes[kind], *self.entries[kind]} for kind in self.nodes}
+    def _cross_check(self, registry: Registry, named: dict[str, set[str]]) -> None:
         for kind, check in (("tools", checks.check_tool), ("agents", check_agent)):
             # Entries of the base are checked again too, as what they refer to may have been replaced.
             for name, entry in list(self.entries[kind].items()):
@@ -193,6 +185,8 @@ class _Load:
                     problem = place.problem(label_of(kind[:-1], name) + message)
                     if place not in self.origins:
                         self.problems.append(problem)
+                    elif node.place not in self.origins:  # An override has changed it.
+                        self.problems.append(node.place.problem(problem.message))
                     elif self.entries[kind].pop(name, None):
                         self.skipped.append(problem)
         in_use = {tool.upstream_name or tool.tool_id for tool in registry.tools.values()}

@@ -9,12 +9,11 @@ from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from agent_reach_lc.errors import Problem
-from agent_reach_lc.registry.documents import Unreadable, read_file, read_text
+from agent_reach_lc.registry.documents import SUFFIXES, Unreadable, read_file, read_text
 from agent_reach_lc.registry.nodes import Place, from_python, is_api_document
 
 Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence["Source"]
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _API_KEY = re.compile(r"""^["']?(?:openapi|swagger)["']? *:""", re.MULTILINE)
 _FILE_REFERENCE = re.compile(r"""\$ref["']?\s*:\s*["']?([^#\s"',}][^#\n"',}]*)""")
 
@@ -56,7 +55,7 @@ def _files_in(folder: Path, problems: list[Problem]) -> list[Path]:
     files = [
         file
         for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in _SUFFIXES
+        if file.suffix.lower() in SUFFIXES
         and not file.name.lower().endswith(".schema.json")
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
     ]

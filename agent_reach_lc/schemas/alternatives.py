@@ -10,6 +10,7 @@ from urllib.parse import unquote
 Schema: TypeAlias = dict[str, Any]
 
 _MAX_FORMS = 128
+_MAX_LINKS = 50
 _COMPOSITION = ("$ref", "allOf", "anyOf", "oneOf")
 _JSON_TYPES = {
     type(None): "null",
@@ -35,7 +36,7 @@ class Alternatives:
         self._objects: dict[int, tuple[Any, Schema]] = {}
 
     def of(self, schema: Any, _enclosing: tuple[int, ...] = ()) -> list[Schema]:
-        if not isinstance(schema, dict) or id(schema) in _enclosing:
+        if not isinstance(schema, dict) or id(schema) in _enclosing or len(_enclosing) > _MAX_LINKS:
             return [] if schema is False else [{}]
         if id(schema) not in self._known:
             # Holding the schema keeps its id from being reused.
@@ -66,16 +67,29 @@ class Alternatives:
         return forms
 
     def _resolve(self, reference: str) -> Any:
-        if reference != "#" and not reference.startswith("#/"):
-            return True
-        target: Any = self.root
         try:
-            for part in unquote(reference).split("/")[1:]:
-                key = part.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, ValueError, TypeError):
+            return pointed_to(self.root, reference)
+        except LookupError:
             return True
-        return target
+
+
+def pointed_to(root: Any, reference: str) -> Any:
+    """The part that a reference such as `#/a/0` names. Raises `LookupError`."""
+    if reference != "#" and not reference.startswith("#/"):
+        raise LookupError(reference)
+    for part in reference.split("/")[1:]:
+        key = unquote(part).replace("~1", "/").replace("~0", "~")
+        if not isinstance(root, dict | list):
+            raise LookupError(reference)
+        # A mapping that PyYAML read has numbers for keys such as 200.
+        is_index = (
+            key.isascii() and key.isdigit() and len(key) < 10 and (isinstance(root, list) or key not in root)
+        )
+        if isinstance(root, list) and not is_index:
+            raise LookupError(reference)
+        holder: Any = root
+        root = holder[int(key) if is_index else key]
+    return root
 
 
 def _split_by_type(schema: Schema) -> list[Schema]:

@@ -3,22 +3,31 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.redaction import SENSITIVE_NAME
-from agent_reach_lc.registry.base import Folded, Mistakes, Name
+from agent_reach_lc.registry.base import Folded, Mistakes, Name, Several
 from agent_reach_lc.registry.endpoints.base import EndpointBase, placeholder_schema
+from agent_reach_lc.registry.endpoints.placements import HEADER_NAME as HEADER_NAME
+from agent_reach_lc.registry.endpoints.placements import Placement, Slot, check_name
 from agent_reach_lc.templates import argument_of, placeholders
 
-HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
-Method: TypeAlias = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"], _Upper
-]
+_Method: TypeAlias = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"]
+Method: TypeAlias = Annotated[_Method, _Upper]
+METHODS = get_args(_Method)
 
 
 def origin_of(url: str) -> str:
@@ -42,6 +51,15 @@ def checked_url(url: str) -> str:
     return url
 
 
+def _checked_base_url(url: str) -> str:
+    if "?" in url or "#" in url:
+        raise ValueError("A base URL holds no query. Put that under the endpoint's query.")
+    return checked_url(url)
+
+
+BaseUrl: TypeAlias = Annotated[Name, AfterValidator(_checked_base_url)]
+
+
 class HttpEndpoint(EndpointBase):
     """An HTTP request. `{name}` in the URL, a header, the query or the body is filled from that argument."""
 
@@ -50,8 +68,10 @@ class HttpEndpoint(EndpointBase):
     type: Literal["http"] = "http"
     url: Name = Field(repr=False)
     """The URL. An argument in the path stays one segment."""
+    base_url: BaseUrl | None = Field(default=None, repr=False)
+    """Goes before a `url` that starts with `/`."""
     method: Method = "GET"
-    params_from: Annotated[Literal["query", "json", "form"], Folded] | None = None
+    params_from: Annotated[Literal["query", "json", "form", "multipart"], Folded] | None = None
     """Where arguments that no template uses go. By default the query for GET, HEAD and DELETE, else JSON."""
     headers: dict[str, JsonValue] = Field(default_factory=dict, repr=False)
     """Header templates."""
@@ -59,10 +79,24 @@ class HttpEndpoint(EndpointBase):
     """Query templates."""
     body_template: JsonValue = Field(default=None, repr=False)
     """The body. A value that is one placeholder keeps its type; the key of an absent argument is dropped."""
+    send: dict[str, Placement] = Field(default_factory=dict)
+    """The place and style of single arguments, as `page: query` or `tags: {in: query, style: pipeDelimited}`."""
+    optional_body: bool = False
+    """Send no body, in place of an empty one, when no argument fills it."""
+    credential_in: Several[Slot] = Field(default_factory=list)
+    """More places for the credential's token, for a service that takes it as an ordinary parameter."""
     max_response_bytes: PositiveInt = 32 * 1024 * 1024
     """The largest reply that is read, after decompression."""
 
     _check_url = field_validator("url")(checked_url)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _join_url(cls, keys: Any) -> Any:
+        base, url = (keys.get("base_url"), keys.get("url")) if isinstance(keys, dict) else (None, None)
+        if isinstance(base, str) and isinstance(url, str) and url.startswith("/"):
+            return {**keys, "url": base.strip().rstrip("/") + url}
+        return keys
 
     @field_validator("headers")
     @classmethod
@@ -91,15 +125,31 @@ class HttpEndpoint(EndpointBase):
     @property
     def loose_arguments_go(self) -> str:
         """Where the arguments go that no template uses."""
-        if not isinstance(self.body_template, dict | None):
+        if not isinstance(self.body_template, dict | None) or self._placed_in("whole_body"):
             return "query"
-        has_body = self.body_template is not None or self.method not in ("GET", "HEAD", "DELETE", "OPTIONS")
+        has_body = self.body_template is not None or self.method in ("POST", "PUT", "PATCH")
         return self.params_from or ("json" if has_body else "query")
+
+    @property
+    def content_type(self) -> str:
+        return next((str(v).lower() for k, v in self.headers.items() if k.lower() == "content-type"), "")
+
+    @property
+    def body_kind(self) -> str:
+        stated = self.content_type
+        if isinstance(self.body_template, str) and stated and "json" not in stated:
+            return "text"
+        if self.params_from == "multipart":
+            return "multipart"
+        return "form" if self.params_from == "form" or "x-www-form-urlencoded" in stated else "json"
+
+    def _placed_in(self, location: str) -> list[str]:
+        return [name for name, how in self.send.items() if how.location == location]
 
     @property
     def query_templates(self) -> dict[str, Any]:
         """The URL's own query, and `query`."""
-        in_url = parse_qs(urlsplit(self.url).query, keep_blank_values=True)
+        in_url = parse_qs(urlsplit(self.url).query, keep_blank_values=True) if "?" in self.url else {}
         return {
             **{key: values[0] if len(values) == 1 else values for key, values in in_url.items()},
             **self.query,
@@ -120,19 +170,57 @@ class HttpEndpoint(EndpointBase):
         return {word for word in words if len(word) >= 8}
 
     def mistakes(self, declared: Mapping[str, Any]) -> Mistakes:
-        used = set()
-        for key in ("url", "headers", "query", "body_template"):
+        keys = [key for key in ("url", "headers", "query", "body_template") if getattr(self, key)]
+        yield from self.undeclared_placeholders(declared, *keys)
+        for key in keys:
             template = getattr(self, key)
-            for path in placeholders(template):
-                used.add(name := argument_of(path, declared))
-                if name not in declared:
-                    yield (
-                        ("endpoint", key),
-                        f"{{{path}}} in {key} is not in parameters.{did_you_mean(name, declared)}",
-                    )
             for name in {*placeholders(template, escaped=True), *_unquoted(template)} & declared.keys():
                 yield ("endpoint", key), f'write the placeholder for {name} as "{{{name}}}", in quotes.'
-        yield from _check_overwritten(self, declared.keys() - used)
+        used = {argument_of(path, declared) for path in placeholders(self.templates)}
+        loose = declared.keys() - used - self.send.keys()
+        yield from _check_overwritten(self, loose)
+        for name, how in self.send.items():
+            if message := self._misplaced(name, how, declared):
+                yield ("endpoint", "send", name), f"send: {message}"
+        yield from _check_shared_places(self, loose)
+
+    def _misplaced(self, name: str, how: Placement, declared: Mapping[str, Any]) -> str | None:
+        if name not in declared:
+            return f"{name!r} is not in parameters.{did_you_mean(name, declared)}"
+        if how.location == "path" and name not in placeholders(self.url):
+            return f"the url has no {{{name}}}."
+        if how.location == "whole_body":
+            others = len(self._placed_in("whole_body")) > 1 or self._placed_in("body")
+            if (
+                others
+                or self.body_template is not None
+                or any(s.location == "body" for s in self.credential_in)
+            ):
+                return f"{name!r} is the whole body, so nothing else can be in the body."
+        elif how.location == "body" and not isinstance(self.body_template, dict | None):
+            return f"body_template is the whole body, so {name!r} cannot be a field of it."
+        elif how.location == "body" and how.style == "file" and self.body_kind != "multipart":
+            return "a file in a field needs params_from: multipart."
+        elif how.location == "body" and how.style and self.body_kind == "json":
+            return "a field of a JSON body has no style. Set params_from to form or multipart."
+        try:
+            check_name(how.location, how.name or name)
+        except ValueError as error:
+            return str(error)
+        return None
+
+
+def _check_shared_places(endpoint: HttpEndpoint, loose: set[str]) -> Mistakes:
+    if not endpoint.send:
+        return
+    fields = endpoint.body_template if isinstance(endpoint.body_template, dict) else {}
+    taken = {"query": {*endpoint.query_templates}, "body": {*fields}}
+    taken["query" if endpoint.loose_arguments_go == "query" else "body"] |= loose
+    for argument, how in endpoint.send.items():
+        name = (how.name or argument).lower() if how.location == "header" else how.name or argument
+        if name in taken.setdefault(how.location, set()):
+            yield ("endpoint", "send", argument), f"send: two values would be {name!r} in the {how.location}."
+        taken[how.location].add(name)
 
 
 def _check_overwritten(endpoint: HttpEndpoint, loose: set[str]) -> Mistakes:

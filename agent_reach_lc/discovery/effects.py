@@ -1,0 +1,97 @@
+"""Whether a tool's words say that it reads or that it changes something."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from agent_reach_lc.discovery.actions import READ, VERBS
+from agent_reach_lc.discovery.words import is_unspaced, word_set, words_of
+
+_READS = word_set(f"{VERBS[READ]} calculate compute estimate preview 计算 预览")
+_WRITES = word_set(" ".join(verbs for action, verbs in VERBS.items() if action != READ)) | word_set(
+    "set reset upload save archive invite assign transfer mark 设置 重置 上传 保存 转账"
+)
+# `Purchase history` and `Start time` do nothing; `Purchase a ticket` does.
+_ALSO_NOUNS = word_set(
+    """purchase pay refund change update edit start stop register resume decline set archive invite transfer
+    mark upload"""
+)
+_DETERMINERS = word_set("a an the all one this your")
+_BEFORE_MAIN_VERB = re.compile("(?:用于|用来|批量|(?:根据|按|通过|为|向|给)[^以]*)?")
+_NOUN_ENDING = re.compile("的|记录|历史|状态|列表|时间|详情|原因|方式|日志")
+_CHINESE_VERB = re.compile("|".join(sorted(filter(is_unspaced, _READS | _WRITES))))
+_MARKUP = re.compile(r"<[^<>]*>")
+_SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
+# Too common in other senses for advice. An import takes them for writes, as the other mistake costs more.
+_MAY_WRITE = word_set(
+    """open close push share join leave kick ban block unblock lock unlock connect disconnect exchange execute
+    run trigger restart reboot shutdown kill terminate clear flush move merge import sync refresh rotate renew
+    regenerate toggle subscribe follow unfollow mute unmute install deploy restore confirm logout signout
+    login signin unlink grant withdraw"""
+)
+
+
+def changes_something(name: str, path: str, texts: Sequence[str]) -> bool:
+    """For a GET in somebody else's document. `texts` are its summary and description."""
+    own = [opening_words(text) for text in texts] or [[]]
+    opening = _as_command(own[0][0]) if own[0] else ""
+    last_step = "" if path.endswith("}") else path.rstrip("/").rpartition("/")[2]
+    names = [tool_words(name), tool_words(last_step)]
+    if opening in _READS or opening == "return" or _READS.intersection(names[1]):
+        return False
+    if any(writing_verb(words, own[0]) for words in names):
+        return True
+    if _READS.intersection(names[0][1:]):
+        return False
+    is_command = opening in _MAY_WRITE and (own[0][0] != opening or _DETERMINERS.intersection(own[0][1:2]))
+    told = opening_words(texts[-1])[:1] if texts else []
+    if any(_as_command(word) in _READS | {"return"} for word in told):
+        return False
+    ends = [words[-1] for words in names if words] + names[0][:1]
+    return bool(is_command) or not (_MAY_WRITE | _WRITES).isdisjoint(ends)
+
+
+def opening_words(description: str) -> list[str]:
+    return tool_words(_SENTENCE_END.split(_MARKUP.sub(" ", description[:500]).strip())[0])
+
+
+def tool_words(text: str) -> list[str]:
+    """The words of a text. Chinese gives its verbs, and its whole run first unless one of them leads it."""
+    words: list[str] = []
+    for word in words_of(text):
+        if not is_unspaced(word):
+            words.append(word)
+            continue
+        verbs = [verb for verb in _CHINESE_VERB.finditer(word) if not _NOUN_ENDING.match(word, verb.end())]
+        if not (verbs and _BEFORE_MAIN_VERB.fullmatch(word, 0, verbs[0].start())):
+            words.append(word)
+        words += [verb[0] for verb in verbs]
+    return words
+
+
+def reading_verb(name: list[str], words: list[str]) -> str | None:
+    opening = [_as_command(word) for word in words[:1]]
+    if (_WRITES - _ALSO_NOUNS).intersection(map(_as_command, words)) or _WRITES.intersection(name + opening):
+        return None
+    if any(word == "and" and _as_command(after) in _WRITES for word, after in pairwise(words)):
+        return None
+    # At the end of a name, `list`, `view` or `read` is as often what is written to.
+    named = [word for word in name[-1:] if word in ("search", "query", "lookup", "get")] + name[:1]
+    return next((word for word in opening + named if word in _READS), None)
+
+
+def writing_verb(name: list[str], words: list[str]) -> str | None:
+    opening = _as_command(words[0]) if words else ""
+    if opening in _READS or opening == "return":
+        return None
+    if opening in _WRITES and (opening not in _ALSO_NOUNS or _DETERMINERS.intersection(words[1:2])):
+        return opening
+    if _READS.intersection(name):
+        return None
+    return next((word for word in name[:1] + name[-1:] if word in _WRITES - _ALSO_NOUNS), None)
+
+
+def _as_command(word: str) -> str:
+    """`deletes` as `delete`. Other forms stay, since `deleted` names no action."""
+    forms = (word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y")
+    return next((form for form in forms if form in _READS or form in _WRITES or form == "return"), word)
