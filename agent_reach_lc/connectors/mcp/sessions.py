@@ -1,0 +1,130 @@
+"""The sessions that are kept with one server. Any loop on any thread can use them."""
+
+import asyncio
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+
+from agent_reach_lc.concurrency import bridge, threads
+from agent_reach_lc.connectors.mcp import messages
+from agent_reach_lc.connectors.mcp.http import HttpChannel
+from agent_reach_lc.connectors.mcp.messages import Channel, Errand, Fault
+from agent_reach_lc.connectors.mcp.session import Session
+from agent_reach_lc.connectors.mcp.stdio import StdioChannel
+from agent_reach_lc.protocol import Attempt
+from agent_reach_lc.registry.endpoints.mcp import McpServer
+from agent_reach_lc.wire import Wire
+
+MAX_PROCESSES = 16
+MAX_HTTP_SESSIONS = 1024
+_START_S = 60
+
+
+class Kept:
+    """A session that may still be opening. That goes on though a caller gives up, so a slow start is made once."""
+
+    def __init__(
+        self, server: McpServer, connect: Callable[[], Channel], errand: Errand, seconds: float
+    ) -> None:
+        self.users = 0
+        self._channel: Channel | None = None
+        self._is_closed = False
+        # The handshake is no part of the call, which stays unsent whatever becomes of it.
+        attempt = Attempt(float("inf"), errand.attempt.grant, errand.attempt.secrets)
+        opening = self._open(server, connect, replace(errand, attempt=attempt, is_write=False), seconds)
+        self._opened: Future[Session | Fault] = threads.submit(asyncio.run, opening)
+
+    @property
+    def is_usable(self) -> bool:
+        if not self._opened.done():
+            return True
+        outcome = None if self._opened.exception() else self._opened.result()
+        return isinstance(outcome, Session) and outcome.channel.is_open
+
+    async def session(self) -> Session:
+        outcome = self._opened.result() if self._opened.done() else await asyncio.wrap_future(self._opened)
+        if isinstance(outcome, Fault):
+            raise Fault(outcome.error, outcome.said)
+        return outcome
+
+    async def aclose(self) -> None:
+        self._is_closed = True
+        if self._channel:
+            await self._channel.aclose()
+
+    async def _open(
+        self, server: McpServer, connect: Callable[[], Channel], errand: Errand, seconds: float
+    ) -> Session | Fault:
+        try:
+            self._channel = connect()
+            if self._is_closed:
+                raise messages.unreachable("it was closed")
+            session = Session(self._channel)
+            async with asyncio.timeout(seconds):
+                # Some older programs end at any other first message. Over HTTP, no session is the better one.
+                await session.agree(errand, handshake_first=server.url is None)
+            return session
+        except TimeoutError:
+            fault = messages.unreachable(f"it did not answer within {seconds:.0f} s")
+        except Fault as error:
+            fault = Fault(replace(error.error, no_effect=True), error.said)
+            if error.error.code == "connection_lost":
+                fault = messages.unreachable(error.error.message.partition("(")[2].removesuffix(")."))
+        bridge.start(self.aclose())
+        return fault
+
+
+class Sessions:
+    def __init__(self, server: McpServer, wire: Callable[[], Wire]) -> None:
+        self._server, self._wire = server, wire() if server.url else None
+        self._limit = MAX_HTTP_SESSIONS if server.url else MAX_PROCESSES
+        self._kept: dict[Hashable, Kept] = {}
+        self._lock = threading.Lock()
+        if server.command:
+            weakref.finalize(self, _close_abandoned, self._kept).atexit = False
+
+    @contextlib.contextmanager
+    def using(self, owner: Hashable, errand: Errand, seconds: float) -> Iterator[Kept]:
+        """This owner's session, opened anew if it has ended. Beyond the limit, the longest idle is closed."""
+        with self._lock:
+            kept = self._kept.pop(owner, None)
+            if kept is None or not kept.is_usable:
+                idle = [key for key, other in self._kept.items() if not other.users]
+                surplus = idle[: max(len(self._kept) + 1 - self._limit, 0)]
+                for ended in filter(None, [kept, *map(self._kept.pop, surplus)]):
+                    bridge.start(ended.aclose())
+                kept = self._open(errand, seconds)
+            self._kept[owner] = kept
+            kept.users += 1
+        try:
+            yield kept
+        finally:
+            with self._lock:
+                kept.users -= 1
+
+    def _open(self, errand: Errand, seconds: float) -> Kept:
+        server, wire, attempt = self._server, self._wire, errand.attempt
+        if wire:
+            return Kept(server, lambda: HttpChannel(server, wire), errand, seconds)
+        env = dict(server.env)
+        if server.credential_env and attempt.grant and attempt.grant.token:
+            env[server.credential_env] = attempt.grant.token
+        return Kept(
+            server, lambda: StdioChannel(server, env, attempt.secrets), errand, max(seconds, _START_S)
+        )
+
+    async def aclose(self) -> None:
+        with self._lock:
+            closing = list(self._kept.values())
+            self._kept.clear()
+        await asyncio.gather(*(kept.aclose() for kept in closing))
+
+
+def _close_abandoned(kept: dict[Hashable, Kept]) -> None:
+    """A collector may run this on any thread, so it only tells each program that its input has ended."""
+    for each in kept.values():
+        if isinstance(channel := each._channel, StdioChannel):
+            channel.process.close_input()
