@@ -20,7 +20,7 @@ def _folded(key: str) -> str:
     return "".join(filter(str.isalnum, key[:40])).lower()
 
 
-def sign_of_more(data: Any, depth: int = 2) -> str | None:
+def sign_of_more(data: Any, depth: int = 4) -> str | None:
     """The field that shows it, or None. Only an object that holds a list can be a page."""
     if type(data) is not dict or len(data) > _MAX_KEYS:
         return None

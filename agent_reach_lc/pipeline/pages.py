@@ -17,7 +17,7 @@ _NOT_THE_TOTAL = "There are more results, so a count of these is not the total."
 
 def build(tool: ToolEntry, services: Services) -> Stage | None:
     if tool.paginate:
-        return _Pages(tool.paginate)
+        return _Pages(tool.paginate, names_first_page=not tool.endpoint.follows_links)
     return _announce_more if tool.is_read else None
 
 
@@ -31,11 +31,21 @@ async def _announce_more(request: ReachRequest, call: Next) -> ReachResponse:
 
 
 class _Pages:
-    def __init__(self, plan: Pagination) -> None:
+    def __init__(self, plan: Pagination, *, names_first_page: bool) -> None:
         self._plan, self._param = plan, plan.param or plan.by
         self._next = Expression(plan.next) if plan.next else None
+        # A web service starts at its first page unasked; a query's absent parameter is just null.
+        self._first = {self._param: plan.first_page} if names_first_page and plan.by == "page" else {}
 
     async def __call__(self, request: ReachRequest, call: Next) -> ReachResponse:
+        arguments = request.arguments
+        request.arguments = {**self._first, **arguments}
+        try:
+            return await self._merge(request, call)
+        finally:
+            request.arguments, request.page_url = arguments, None
+
+    async def _merge(self, request: ReachRequest, call: Next) -> ReachResponse:
         merged = await call(request)
         if not merged.ok:
             return merged
@@ -46,11 +56,7 @@ class _Pages:
                 "page_failed", "The reply has no list to merge pages into, so this is its first page."
             )
             return merged
-        arguments = request.arguments
-        try:
-            await self._follow(request, call, merged, path or [], items)
-        finally:
-            request.arguments, request.page_url = arguments, None
+        await self._follow(request, call, merged, path or [], items)
         return merged
 
     async def _follow(
@@ -95,6 +101,9 @@ class _Pages:
                 break
             page, latest = response.data, found
             items += found
+            if response.status == "partial":
+                merged.status = "partial"
+                merged.warnings += [note for note in response.warnings if note not in merged.warnings]
         merged.data = _with_list(page, path, items)
 
     def _pointer(self, request: ReachRequest, page: Any, latest: list[Any]) -> Any:
@@ -111,6 +120,10 @@ def _only_list(data: Any) -> list[str] | None:
     if not isinstance(data, dict):
         return []
     lists = [key for key, value in data.items() if isinstance(value, list)]
+    inner = [key for key, value in data.items() if isinstance(value, dict)]
+    if not lists and len(inner) == 1:  # GraphQL wraps a list in the fields that lead to it.
+        below = _only_list(data[inner[0]])
+        return [inner[0], *below] if below else None
     filled = [key for key in lists if data[key]] or lists[:1]
     return filled if len(filled) == 1 else None
 

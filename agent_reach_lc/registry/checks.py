@@ -22,15 +22,11 @@ def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collecti
     declared = declared_arguments(tool)
     yield from _check_argument_names(tool, declared)
     if tool.adapters.request is None:
-        yield from tool.endpoint.mistakes(declared)
+        yield from _check_endpoint(tool, declared)
     for key in ("cache", "paginate"):
         if getattr(tool, key) and not tool.is_read:
             yield (key,), f"{key} is for reads. If this tool changes nothing, set read_only: true."
-    if (
-        tool.paginate
-        and tool.paginate.by == "link"
-        and not (tool.endpoint.follows_links or tool.endpoint.type == "http")
-    ):
+    if tool.paginate and tool.paginate.by == "link" and not tool.endpoint.follows_links:
         yield ("paginate",), "only an HTTP tool can follow links. Use by: cursor or by: page."
     if tool.dedupe and tool.is_read:
         yield ("dedupe",), "dedupe is for writes. If this tool changes something, set read_only: false."
@@ -38,6 +34,14 @@ def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collecti
         yield ("budget",), "a token budget needs a usage expression that reads the tokens from the reply."
     yield from _check_credential(tool, registry, named["credentials"])
     yield from _check_fallback(tool, registry, named)
+
+
+def _check_endpoint(tool: ToolEntry, declared: Mapping[str, Any]) -> Mistakes:
+    """The pipeline supplies a write's key and a page's pointer, so an endpoint may use them undeclared."""
+    supplied = [tool.idempotency.body_field, tool.paginate and (tool.paginate.param or tool.paginate.by)]
+    for mistake in tool.endpoint.mistakes(declared):
+        if mistake in tool.endpoint.mistakes({**{name: {} for name in supplied if name}, **declared}):
+            yield mistake
 
 
 def _check_argument_names(tool: ToolEntry, declared: Mapping[str, Any]) -> Mistakes:

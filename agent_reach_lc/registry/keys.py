@@ -65,8 +65,8 @@ class Shape:
 
     def _fields_for(self, node: MapNode) -> dict[str, tuple[FieldInfo, "Shape"]]:
         if self.models == [EndpointBase]:
-            model = endpoint_model(node)
-            return _fields(model) if model else {}
+            endpoint = endpoint_model(node)
+            return _fields(endpoint) if endpoint else {}
         if len(self.models) == 1:
             return _fields(self.models[0])
         if "type" in node:

@@ -9,8 +9,7 @@ from pydantic import ValidationError
 
 from agent_reach_lc.errors import MissingExtra, Problem
 from agent_reach_lc.registry.base import FUNCTION_PATH
-from agent_reach_lc.registry.endpoints.base import EndpointBase, placeholder_schema
-from agent_reach_lc.registry.endpoints.http import HttpEndpoint
+from agent_reach_lc.registry.endpoints.base import EndpointBase
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import find_function
 from agent_reach_lc.registry.keys import Shape, endpoint_model
@@ -96,6 +95,8 @@ class ToolBuilder:
     def _locate(self, endpoint: MapNode, model: type[EndpointBase], label: str) -> None:
         """Find the functions and files that an endpoint names."""
         for key in (*model.function_keys, *model.path_keys):
+            if key not in endpoint and isinstance(default := model.model_fields[key].default, str):
+                endpoint.put(key, default)
             if not isinstance(endpoint.get(key), str | PurePath):
                 continue
             if key in model.function_keys:
@@ -112,7 +113,8 @@ class ToolBuilder:
             if "description" not in node and (description := endpoint.derived_description()):
                 node.put("description", description)
             if "parameters" not in node:
-                node.put("parameters", from_python(_parameters_of(endpoint), written.place))
+                schema = _without_supplied(endpoint.derived_parameters(), node)
+                node.put("parameters", from_python(schema, written.place))
                 if "apply_defaults" not in node:
                     node.put("apply_defaults", False)  # The upstream applies its own.
         except ValidationError:
@@ -121,10 +123,16 @@ class ToolBuilder:
             self._problems.append(place_of(written, model.function_keys[:1]).problem(f"{label}{error}"))
 
 
-def _parameters_of(endpoint: EndpointBase) -> dict[str, Any]:
-    if isinstance(endpoint, HttpEndpoint) and "derived_parameters" not in vars(HttpEndpoint):
-        return placeholder_schema(required=endpoint.url.partition("?")[0], optional=endpoint.templates)
-    return endpoint.derived_parameters()
+def _without_supplied(schema: dict[str, Any], node: MapNode) -> dict[str, Any]:
+    """The model is not asked for a write's key, and need not give a page number."""
+    idempotency, pages = (to_python(node.get(key)) for key in ("idempotency", "paginate"))
+    key = idempotency.get("body_field") if isinstance(idempotency, dict) else None
+    page = pages.get("param", "page") if isinstance(pages, dict) and pages.get("by") == "page" else None
+    if isinstance(key, str):
+        schema.get("properties", {}).pop(key, None)
+    if "required" in schema:
+        schema["required"] = [name for name in schema["required"] if name not in (key, page)]
+    return schema
 
 
 def _folder_of(place: Place) -> Path | None:

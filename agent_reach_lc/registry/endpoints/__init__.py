@@ -13,7 +13,7 @@ from agent_reach_lc.registry.endpoints.base import EndpointBase
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-BUILT_IN = ("http", "python")
+BUILT_IN = ("http", "python", "graphql", "sql", "grpc", "queue", "mcp")
 """`sql` stands for `SqlEndpoint` in `sql.py` here, and for `SqlConnector` in `connectors/sql.py`."""
 ENTRY_POINT_GROUP = "agent_reach_lc.connectors"
 
@@ -31,9 +31,8 @@ def endpoint_types() -> list[str]:
 @functools.cache
 def endpoint_class(kind: str) -> type[EndpointBase]:
     """Raises `KeyError` for an unknown type, and `ValueError` for one whose package is broken."""
-    model: type[EndpointBase]
     if kind in BUILT_IN:
-        model = pkgutil.resolve_name(f"{__name__}.{kind}:{kind.title()}Endpoint")
+        model: type[EndpointBase] = pkgutil.resolve_name(f"{__name__}.{kind}:{kind.title()}Endpoint")
         return model
     points = {point.value: point for point in _installed() if point.name.lower() == kind}
     if not points:
@@ -42,14 +41,14 @@ def endpoint_class(kind: str) -> type[EndpointBase]:
         raise ValueError(f"Several packages provide the type {kind!r}: {', '.join(sorted(points))}.")
     path, point = points.popitem()
     try:
-        model = point.load()
+        loaded: object = point.load()
     except Exception as error:  # Another package may raise anything as it loads.
         raise ValueError(
             f"Cannot import {path} for the type {kind!r}: {type(error).__name__}: {error}"
         ) from None
-    if not (isinstance(model, type) and issubclass(model, EndpointBase) and model.connector):
+    if not (isinstance(loaded, type) and issubclass(loaded, EndpointBase) and loaded.connector):
         raise ValueError(f"{path} must be a subclass of EndpointBase that names its connector.")
-    return model
+    return loaded
 
 
 def _validated(value: Any) -> EndpointBase:

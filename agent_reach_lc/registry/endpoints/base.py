@@ -1,11 +1,15 @@
 """What every type of endpoint says about itself."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 from agent_reach_lc.errors import did_you_mean
+from agent_reach_lc.redaction import SENSITIVE_NAME
 from agent_reach_lc.registry.base import Mistakes, Section
 from agent_reach_lc.templates import argument_of, placeholders
+
+MAX_REPLY_BYTES = 32 * 1024 * 1024
 
 
 class EndpointBase(Section):
@@ -69,3 +73,25 @@ def placeholder_schema(*, required: Any, optional: Any) -> dict[str, Any]:
     """A text argument for each placeholder in the templates."""
     properties = {name: {"type": "string"} for name in placeholders([required, optional])}
     return object_schema(properties, list(dict.fromkeys(placeholders(required))))
+
+
+def secrets_among(named: Iterable[tuple[str, Any]]) -> set[str]:
+    """Fixed values under names such as `Authorization`, which are hidden like any credential."""
+    values = [value for name, value in named if isinstance(value, str) and SENSITIVE_NAME.search(name)]
+    words = [value.split()[-1] for value in values if value.strip() and not any(placeholders(value))]
+    return {word for word in words if len(word) >= 8}
+
+
+def unused_parameters(declared: Mapping[str, Any], used: Collection[str], place: str) -> Mistakes:
+    """An argument that went nowhere would be ignored silently, even one that `bind` fills to restrict rows."""
+    for name in declared:
+        if name not in used:
+            yield ("parameters",), f"{name!r} is not {place}.{did_you_mean(name, used)}"
+
+
+def read_file(path: str) -> bytes:
+    """Raises `ValueError`."""
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise ValueError(f"Cannot read {path}: {error.strerror}.") from None
