@@ -105,6 +105,12 @@ class ReachToolkit(BaseToolkit):
         tools = select(self.reach, ids, domain=domain, agent=agent)
         return list(map(ReachCrewTool.of, search_and_call(self._for_crewai(agent), tools)))
 
+    def get_crewai_agent(self, agent_id: str, *, llm: Any = None, **keys: Any) -> Any:
+        """A registry agent as a CrewAI `Agent`, with its tools, schemas and fallback. `keys` are `Agent`'s."""
+        from agent_reach_lc.crewai.crew import registry_agent
+
+        return registry_agent(self.reach, agent_id, llm, keys)
+
     def _for_crewai(self, agent: str | None) -> Offers:
         return Offers(self.reach, agent=agent, strict=True, snake_case=True)
 
