@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from agent_reach_lc.caller import NOBODY
 from agent_reach_lc.concurrency.bridge import run_sync
-from agent_reach_lc.crewai import text_mode
+from agent_reach_lc.crewai import text_mode, tracing
 from agent_reach_lc.crewai.context import caller_of_task
 from agent_reach_lc.offers.offer import Offer, ResultText
 
@@ -23,6 +23,7 @@ class ReachCrewTool(BaseTool):
 
     @classmethod
     def of(cls, offer: Offer) -> "ReachCrewTool":
+        tracing.install()
         return cls(
             name=offer.name,
             description=offer.description,
