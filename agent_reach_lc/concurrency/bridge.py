@@ -14,11 +14,13 @@ from agent_reach_lc.concurrency import forks
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_THREAD_NAME = "reach-bridge"
+
 
 class _LoopThread:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self.thread = threading.Thread(target=self._run, name="reach-bridge", daemon=True)
+        self.thread = threading.Thread(target=self._run, name=_THREAD_NAME, daemon=True)
         self.thread.start()
 
     def _run(self) -> None:
@@ -60,6 +62,11 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         return _wait_for(coroutine, spare.loop)
     finally:
         spare.loop.call_soon_threadsafe(spare.loop.stop)
+
+
+def serves_sync_caller() -> bool:
+    """Whether this code runs on the bridge, and so on behalf of a caller that is not async."""
+    return threading.current_thread().name == _THREAD_NAME
 
 
 def sync_twin(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:

@@ -29,7 +29,7 @@ class Catalog:
         self._knowledge, self._outcomes = store.knowledge, outcomes
         self._is_slow = embeddings is not None
         self._ranker = Ranker(
-            embeddings=_embeddings_of(embeddings),
+            embeddings=embeddings_of(embeddings),
             weights=weights or Weights(),
             vector_cache=_StoredVectors(store.knowledge) if store.is_shared else None,
             progress=_ProgressBar() if sys.stderr.isatty() else None,
@@ -110,7 +110,7 @@ class Catalog:
                 rates[tool_id] = good / (good + bad)
 
 
-def _embeddings_of(given: Any) -> Any:
+def embeddings_of(given: Any) -> Any:
     if isinstance(given, str) and given.partition(":")[0] == "local":
         from agent_reach_lc.discovery.local import LocalEmbeddings
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.errors import is_pause
-from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.pipeline.services import Approver, Services
 from agent_reach_lc.protocol import ApprovalRequest, CallError, Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 
@@ -33,19 +33,24 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
             if response.error is not APPROVAL_REQUIRED:
                 return response
         asked = ApprovalRequest(identity, tool.tool_id, deepcopy(request.arguments), principal or None)
-        if approver is None:
+        agreed = await ask_approver(approver, asked) if approver else None
+        if agreed is None:
             return ReachResponse("pending", error=APPROVAL_REQUIRED, approval=asked)
-        try:
-            agreed = await call_user(approver, asked)
-        except Exception as error:
-            if is_pause(error):
-                raise
-            logger.exception("The approver raised")
-            return ReachResponse("pending", error=APPROVAL_REQUIRED, approval=asked)
-        # Only True: a reply such as "no" is truthy too.
-        if agreed is True:
+        if agreed:
             return await call(request)
         await services.events.emit("approval_denied", request, "The approver said no.")
         return ReachResponse.failure(*DENIED)
 
     return approval
+
+
+async def ask_approver(approver: Approver, asked: ApprovalRequest) -> bool | None:
+    """None if the approver broke, so that the call goes on waiting."""
+    try:
+        # Only True: a reply such as "no" is truthy too.
+        return await call_user(approver, asked) is True
+    except Exception as error:
+        if is_pause(error):
+            raise
+        logger.exception("The approver raised")
+        return None

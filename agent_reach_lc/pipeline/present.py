@@ -29,6 +29,9 @@ class _Presenter:
         self._budget, self._count = tool.return_schema.max_tokens, services.options.token_counter
         self._summarizer = services.options.summarizer if tool.return_schema.summarize else None
         self._results, self._is_paged = services.store.results, tool.paginate is not None
+        self._binary_depth = (
+            2 if tool.endpoint.type == "mcp" else 0
+        )  # There, images come among other content.
 
     async def __call__(self, request: ReachRequest, call: Next) -> ReachResponse:
         response = await call(request)
@@ -60,9 +63,9 @@ class _Presenter:
                 shown, max_tokens=self._budget, handle=handle, count=self._count, intent=intent, header=header
             )
 
-        if is_binary := type(shown) is dict and shown.keys() == _BINARY_KEYS:
-            shown = {"media_type": shown["media_type"], "bytes": shown["bytes"]}
-            response.warn("binary", f"The content is not text, so it is not shown. Its handle is {handle}.")
+        shown = _without_bytes(shown, self._binary_depth)
+        if is_binary := shown is not response.data:
+            response.warn("binary", f"Content that is not text is not shown. Its handle is {handle}.")
         response.text, is_cut = await in_thread(write) if is_large else write()
         if not is_cut and not is_binary:
             return
@@ -107,3 +110,16 @@ class _Presenter:
             keep = len(text) * 2 // 5
             text = f"{text[:keep]}…{text[-keep:]}"
         return jsontext.encodable(text)
+
+
+def _without_bytes(value: Any, depth: int) -> Any:
+    """The very same object, if it holds no binary content down to this depth."""
+    if type(value) is dict and value.keys() == _BINARY_KEYS:
+        return {"media_type": value["media_type"], "bytes": value["bytes"]}
+    if not depth or type(value) not in (dict, list):
+        return value
+    items = list(value.values()) if type(value) is dict else value
+    shown = [_without_bytes(item, depth - 1 if type(value) is dict else 0) for item in items]
+    if all(new is old for new, old in zip(shown, items, strict=True)):
+        return value
+    return dict(zip(value, shown, strict=True)) if type(value) is dict else shown
