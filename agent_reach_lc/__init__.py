@@ -23,16 +23,21 @@ if TYPE_CHECKING:
     from agent_reach_lc.langchain.executor import ReachAgentExecutor
     from agent_reach_lc.langchain.middleware import ReachMiddleware
     from agent_reach_lc.langchain.retriever import ReachToolRetriever
+    from agent_reach_lc.langchain.router import ReachRouter
     from agent_reach_lc.protocol import ApprovalRequest, CallContext, ReachResponse
     from agent_reach_lc.reach import Reach
+    from agent_reach_lc.teams.attempt import Attempt
+    from agent_reach_lc.teams.trouble import Declined
     from agent_reach_lc.toolkit import ReachToolkit
     from agent_reach_lc.tracing.settings import Tracing
 
 __all__ = [
     "ApprovalRequest",
+    "Attempt",
     "CallContext",
     "CredentialError",
     "CrewFailed",
+    "Declined",
     "GatewayError",
     "Match",
     "Principal",
@@ -45,6 +50,7 @@ __all__ = [
     "ReachError",
     "ReachMiddleware",
     "ReachResponse",
+    "ReachRouter",
     "ReachTeam",
     "ReachToolRetriever",
     "ReachToolkit",
@@ -76,8 +82,11 @@ _HOMES = {
     "langchain.executor": ("ReachAgentExecutor",),
     "langchain.middleware": ("ReachMiddleware",),
     "langchain.retriever": ("ReachToolRetriever",),
+    "langchain.router": ("ReachRouter",),
     "protocol": ("ApprovalRequest", "CallContext", "ReachResponse"),
     "reach": ("Reach",),
+    "teams.attempt": ("Attempt",),
+    "teams.trouble": ("Declined",),
     "toolkit": ("ReachToolkit",),
     "tracing.settings": ("Tracing",),
 }

@@ -5,6 +5,7 @@
   * ToolError         raised by your Python tool to refuse a call that changed nothing
   * CredentialError   a secret or a token is not to be had
   * StoreError        the store cannot be opened, read or written
+  * Declined          raised by your agent to give a task back
   * CrewFailed        a crew's run stopped; says what it had done by then
   * GatewayError      a gateway cannot be reached, or refused a request that is not a call
   * MissingExtra      an optional dependency is not installed

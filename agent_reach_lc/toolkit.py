@@ -111,6 +111,25 @@ class ReachToolkit(BaseToolkit):
 
         return registry_agent(self.reach, agent_id, llm, keys)
 
+    def get_agent_tools(
+        self, ids: str | Iterable[str] | None = None, *, model: Any = None, strict: bool = False
+    ) -> list[BaseTool]:
+        """Registry agents as LangChain tools, by ids or globs. `model` serves those that name no `llm`."""
+        from agent_reach_lc.langchain.agents import AgentRunner
+
+        offers = AgentRunner(self.reach, model).as_offers(Offers(self.reach, strict=strict), ids)
+        return list(map(ReachTool.of, offers))
+
+    def get_crewai_agent_tools(
+        self, ids: str | Iterable[str] | None = None, *, model: Any = None
+    ) -> list[Any]:
+        """The tools of `get_agent_tools`, for CrewAI. `model` is a LangChain chat model or its name."""
+        from agent_reach_lc.crewai.tools import ReachCrewTool
+        from agent_reach_lc.langchain.agents import AgentRunner
+
+        offers = AgentRunner(self.reach, model).as_offers(self._for_crewai(None), ids)
+        return list(map(ReachCrewTool.of, offers))
+
     def _for_crewai(self, agent: str | None) -> Offers:
         return Offers(self.reach, agent=agent, strict=True, snake_case=True)
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from agent_reach_lc.cli import agents, calls, discovery, imports, registry, writes
+from agent_reach_lc.cli import agents, calls, crew, discovery, imports, mcp, registry, serve, writes
 from agent_reach_lc.cli.console import fail
 from agent_reach_lc.errors import ReachError
 
@@ -26,6 +26,9 @@ app.command()(registry.schema)
 app.add_typer(writes.app, name="writes")
 app.add_typer(discovery.learned_app, name="learned")
 app.add_typer(imports.app, name="import")
+app.add_typer(crew.app, name="crew")
+app.command()(serve.serve)
+app.command("mcp")(mcp.serve)
 
 
 def main() -> None:

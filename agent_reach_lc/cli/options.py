@@ -1,6 +1,7 @@
 """Options that several commands share, and the `Reach` that they describe."""
 
 import sys
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -28,7 +29,9 @@ Registries = Annotated[
         "--registry", "-r", envvar="REACH_REGISTRY", help=f"A file or folder. [default: {DEFAULT_REGISTRY}]"
     ),
 ]
-StoreUrl = Annotated[str | None, typer.Option("--store", envvar="REACH_STORE", help="sqlite:///path")]
+StoreUrl = Annotated[
+    str | None, typer.Option("--store", envvar="REACH_STORE", help="sqlite:///path or redis://host")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PrincipalId = Annotated[str | None, typer.Option("--principal", help="The user to act for: an id, or JSON.")]
 AgentId = Annotated[str | None, typer.Option("--agent", help="The registry agent to act as.")]
@@ -48,18 +51,21 @@ def sources(registries: list[Path] | None) -> list[Path]:
     return registries or [Path(DEFAULT_REGISTRY)]
 
 
+def terminal_approver() -> "Callable[[ApprovalRequest], bool] | None":
+    return _ask_at_the_terminal if sys.stdin.isatty() else None
+
+
 def open_reach(registries: list[Path] | None, **options: Any) -> "Reach":
     from agent_reach_lc.reach import Reach
 
-    approver = _ask_at_the_terminal if sys.stdin.isatty() else None
-    return Reach.from_registry(sources(registries), **{"approver": approver, **options})
+    return Reach.from_registry(sources(registries), **{"approver": terminal_approver(), **options})
 
 
 def open_store_alone(store: str | None) -> "Reach":
     from agent_reach_lc.reach import Reach
 
     if store is None:
-        fail("Name the store with --store sqlite:///path.")
+        fail("Name the store with --store sqlite:///path or redis://host.")
     # Opening would make an empty store, and a mistyped path would then seem to hold nothing.
     if store.startswith("sqlite:///") and not Path(store.removeprefix("sqlite:///")).expanduser().exists():
         fail(f"There is no store at {store}.")

@@ -50,7 +50,7 @@ class Services:
         declared = DeclaredSecrets(options.secrets)
         self.recorder = Recorder(
             options.tracing,
-            getattr(store, "traces", None),
+            store.traces,
             is_shared=store.is_shared,
             secrets=lambda: declared.of(self.registry),
         )

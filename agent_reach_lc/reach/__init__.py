@@ -25,7 +25,7 @@ from agent_reach_lc.reach.discovering import Discovering
 from agent_reach_lc.reach.records import Records
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import CrewPlan
-from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.registry.entries import Registry, ToolEntry
 from agent_reach_lc.registry.loader import Source
 from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens
 from agent_reach_lc.store import open_store
@@ -45,9 +45,9 @@ class Reach(Discovering, Records):
         desk: Desk,
         catalog: Catalog,
         base: Caller,
-        functions: Mapping[str, Callable[..., Any]],
+        load: Callable[..., Registry],
     ) -> None:
-        self._services, self._finder, self._base, self._functions = services, finder, base, functions
+        self._services, self._finder, self._base, self._load = services, finder, base, load
         self.desk, self.catalog = desk, catalog
 
     @classmethod
@@ -76,7 +76,7 @@ class Reach(Discovering, Records):
 
         Args:
             source: A file, a folder, a dict, or a list of them.
-            store: `sqlite:///path`. With none, state stays in bounded memory and no file is written.
+            store: `sqlite:///path` or `redis://host`. With none, state stays in bounded memory and no file is written.
             embeddings: For discovery by meaning: a LangChain `Embeddings`, `"local"`, or `"local:"` and a model.
             weights: The weights and the threshold of the Reach Score.
             learn_from_calls: Whether an intent is learned when a tool found for it is then called with success.
@@ -98,7 +98,8 @@ class Reach(Discovering, Records):
             StoreError: If the store cannot be opened.
         """
         base = NOBODY if writes == "allow" else Caller(writes=writes)
-        registry = load_registry(source, functions=functions)
+        load = partial(load_registry, functions=functions, secrets=secrets, http_client=http_client)
+        registry = load(source)
         options = Options(
             Secrets(secrets),
             token_counter or estimate_tokens,
@@ -113,12 +114,10 @@ class Reach(Discovering, Records):
         services = Services(registry, opened, Events(opened.history, on_event), options, runner.run)
         finder = Finder(services, embeddings, weights, learns_from_calls=learn_from_calls)
         desk = Desk(opened.documents, embeddings=embeddings, weights=weights)
-        catalog = Catalog(
-            services, source, partial(load_registry, functions=functions), finder.registry_changed
-        )
+        catalog = Catalog(services, source, load, finder.registry_changed)
         if watch:
             catalog.watch()
-        return cls(services, finder, desk, catalog, base, functions or {})
+        return cls(services, finder, desk, catalog, base, load)
 
     @property
     def tools(self) -> Mapping[str, ToolEntry]:
@@ -140,7 +139,7 @@ class Reach(Discovering, Records):
 
     def add(self, source: Source) -> None:
         """Load more entries. One with an existing id takes its place. A mistake changes nothing."""
-        self._services.use(load_registry(source, functions=self._functions, base=self._services.registry))
+        self._services.use(self._load(source, base=self._services.registry))
         self._finder.registry_changed()
 
     async def aclose(self) -> None:
