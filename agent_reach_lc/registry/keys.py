@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -43,6 +43,11 @@ class Shape:
 
         `also_valid` are keys that translation has already taken away, but that a slip may have meant.
         """
+        if isinstance(node, MapNode) and get_origin(self._annotation) is dict:
+            each = Shape(get_args(self._annotation)[1])  # The keys are the user's own names.
+            for item in node.values():
+                each.check_keys(item, label, problems)
+            return
         if isinstance(node, ListNode):
             for item in node:
                 self.check_keys(item, label, problems)
