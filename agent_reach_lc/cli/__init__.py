@@ -2,7 +2,7 @@
 
 import typer
 
-from agent_reach_lc.cli import agents, calls, crew, discovery, imports, mcp, registry, serve, writes
+from agent_reach_lc.cli import agents, calls, catalog, crew, discovery, imports, mcp, registry, serve, writes
 from agent_reach_lc.cli.console import fail
 from agent_reach_lc.errors import ReachError
 
@@ -29,6 +29,7 @@ app.add_typer(imports.app, name="import")
 app.add_typer(crew.app, name="crew")
 app.command()(serve.serve)
 app.command("mcp")(mcp.serve)
+app.add_typer(catalog.app, name="catalog")
 
 
 def main() -> None:
