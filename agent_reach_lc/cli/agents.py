@@ -2,12 +2,15 @@
 
 import contextlib
 import threading
+from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agent_reach_lc.cli import options
 from agent_reach_lc.cli.console import fail, say
+from agent_reach_lc.errors import MissingExtra
 
 if TYPE_CHECKING:
     from agent_reach_lc.protocol import ReachResponse
@@ -66,6 +69,24 @@ def demo(
             say(f"   Agent: {answer}")
             say(f"   ({handler})", style="bright_black")
         say(f"\nExpense claims that the service really holds: {len(services.claims)}.")
+        _crew_scene(len(SCENES) + 1, reach, services, chat_model if model else None)
+
+
+def _crew_scene(number: int, reach: "Reach", services: Any, model: Any) -> None:
+    from agent_reach_lc.cli.crew import show_progress
+    from agent_reach_lc.demo import crew_scene
+
+    if find_spec("crewai") is None:
+        say(f"\nThere is a scene with a crew too. {MissingExtra('crewai')}", style="bright_black")
+        return
+    say(f"\n{number}. {crew_scene.TITLE}", style="cyan")
+    earlier = len(services.claims)
+    with crew_scene.open_crew(reach, model) as crew:
+        output = crew.kickoff(crew_scene.INPUTS, on_progress=partial(show_progress, indent="   ", err=False))
+    say(f"   Crew: {output.raw}{' (degraded)' if output.degraded else ''}")
+    say(
+        f"   Writes on record: {len(output.writes)}. New claims at the service: {len(services.claims) - earlier}."
+    )
 
 
 def _chat_model(name: str) -> Any:

@@ -83,18 +83,19 @@ class ScriptedModel(BaseChatModel):
     def bind_tools(self, tools: Any, **kwargs: Any) -> Self:
         return self
 
-    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+    def move(self, messages: list[BaseMessage]) -> Call | str:
         scene = next(scene for scene in SCENES if scene.question == messages[0].text)
         results = [message for message in messages if isinstance(message, ToolMessage)]
-        move: Call | str = scene.first_call
-        if results:
-            last = results[-1]
-            move = (
-                str(last.text)
-                if last.status == "error"
-                else scene.moves[len(results) - 1](json.loads(last.text))
-            )
+        if not results:
+            return scene.first_call
+        last = results[-1]
+        return (
+            str(last.text) if last.status == "error" else scene.moves[len(results) - 1](json.loads(last.text))
+        )
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        move = self.move(messages)
         if isinstance(move, str):
             return ChatResult(generations=[ChatGeneration(message=AIMessage(move))])
-        call = {"name": move[0], "args": move[1], "id": f"call_{len(results)}"}
+        call = {"name": move[0], "args": move[1], "id": f"call_{len(messages)}"}
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=[call]))])

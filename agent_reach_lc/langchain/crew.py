@@ -1,0 +1,228 @@
+"""`ReachTeam`: the files of a crew, run on LangChain alone."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from langchain.chat_models import init_chat_model
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.caller import Caller, calling_as
+from agent_reach_lc.concurrency.bridge import run_sync
+from agent_reach_lc.concurrency.threads import call_user, in_thread
+from agent_reach_lc.errors import did_you_mean
+from agent_reach_lc.langchain.agents import AgentRunner
+from agent_reach_lc.langchain.context import caller_of
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.crews import TaskEntry
+from agent_reach_lc.teams.attempt import Attempt
+from agent_reach_lc.teams.contracts import TEXT_KEY, checked_output, format_note
+from agent_reach_lc.teams.crew_base import CrewBase
+from agent_reach_lc.teams.crew_models import ModelChoice, langchain_name
+from agent_reach_lc.teams.crew_record import RunRecord
+from agent_reach_lc.teams.crew_run import CrewRun, after_rule, handed_on
+from agent_reach_lc.teams.outcome import Outcome
+from agent_reach_lc.teams.targets import answer_in, invoke
+from agent_reach_lc.teams.work import Work
+from agent_reach_lc.tracing.spans import span
+
+_VERDICT = {
+    "type": "object",
+    "properties": {"valid": {"type": "boolean"}, "feedback": {"type": "string"}},
+    "required": ["valid"],
+}
+_READ_HERE = ("role", "goal", "backstory", "llm", "manager_llm", "guardrail")
+_task: ContextVar["_Task"] = ContextVar("reach_team_task")
+
+
+class ReachTeam(CrewBase[RunRecord], Runnable[Mapping[str, Any], dict[str, Any]]):
+    """A crew that needs no CrewAI. `kickoff` returns the run's record, and `invoke` that record as a dict."""
+
+    def invoke(
+        self, input: Mapping[str, Any], config: RunnableConfig | None = None, **_: Any
+    ) -> dict[str, Any]:
+        return self._as_step().invoke(input, config)
+
+    async def ainvoke(
+        self, input: Mapping[str, Any], config: RunnableConfig | None = None, **_: Any
+    ) -> dict[str, Any]:
+        return await self._as_step().ainvoke(input, config)
+
+    def _as_step(self) -> Runnable[Mapping[str, Any], dict[str, Any]]:
+        """The agents find the step's config, and so its callbacks, in the context."""
+
+        async def arun(inputs: Mapping[str, Any], config: RunnableConfig) -> dict[str, Any]:
+            with calling_as(caller_of(config)):
+                return (await self.akickoff(inputs)).as_dict()
+
+        def run(inputs: Mapping[str, Any], config: RunnableConfig) -> dict[str, Any]:
+            return run_sync(arun(inputs, config))
+
+        return RunnableLambda(run, arun, name=self.plan.settings.name)
+
+    def _prepare(self, choice: ModelChoice) -> None:
+        opened, plan = self._opened, self.plan
+        self._runner = _Runner(self.reach, choice, opened.changes.names)
+        agents = [plan.agents[name] for name in plan.members]
+        for agent in [*agents, *([plan.manager] if plan.is_hierarchical else [])]:
+            try:
+                self._runner.check_models([agent])
+            except ValueError as error:
+                opened.problems.append(plan.problem("agent", agent.agent_id, ("llm",), str(error)))
+        if opened.own_tools:
+            opened.problems.append(
+                plan.problem("crew", "", (), "tools= is for CrewAI. Add yours to the registry.")
+            )
+        self._note_unused("crew", "", plan.settings)
+        for agent in agents:
+            self._note_unused("agent", agent.agent_id, agent)
+        for name, task in plan.tasks.items():
+            self._note_unused("task", name, task)
+
+    def _note_unused(self, kind: str, name: str, entry: Any) -> None:
+        opened = self._opened
+        for key in (key for key, value in entry.crewai.items() if value and key not in _READ_HERE):
+            message = f"{key!r} has no effect on LangChain.{did_you_mean(key, type(entry).model_fields)}"
+            told = opened.problems if opened.changes.names(kind, name, key) else opened.warnings
+            told.append(self.plan.problem(kind, name, ("crewai", key), message))
+
+    async def _run(self, run: CrewRun, inputs: dict[str, Any]) -> RunRecord:
+        await run.begin(inputs)
+        for stage in run.plan.stages:
+            tasks = [_Task(self._runner, run, run.plan.tasks[name]) for name in stage]
+            # A task that fails lets its neighbours finish, so that no write is cut short.
+            for ending in await asyncio.gather(*(task.do() for task in tasks), return_exceptions=True):
+                if ending is not None:
+                    raise ending
+        return run.record
+
+
+class _Task:
+    """One task of one run."""
+
+    def __init__(self, runner: "_Runner", run: CrewRun, task: TaskEntry) -> None:
+        self.runner, self.run, self.task = runner, run, task
+        self.agents = {**run.reach.agents, **run.plan.agents}
+        self._rules = run.opened.rules_of(task)
+
+    async def do(self) -> None:
+        run, task = self.run, self.task
+        _task.set(self)
+        with run.doing(task.task_id), span(run.reach, "task", task.task_id, input=task.description) as opened:
+            earlier = (handed_on(run.record.tasks[name].output) for name in run.plan.context_of(task))
+            outcome = await run.perform(
+                task.task_id, self._work, "\n\n---\n\n".join(earlier), has_rules=bool(self._rules)
+            )
+            opened.set(status=outcome.status, output=outcome.output)
+            if task.output_file:
+                await in_thread(_save, Path(task.output_file), handed_on(outcome.output))
+
+    def _work(self, context_of: Callable[[Attempt], str], **options: Any) -> Work:
+        task = self.task
+        expected = task.expected_output.strip() and f"Expected output: {task.expected_output.strip()}"
+        words = [task.description.strip(), expected, "Answer in Markdown." if task.markdown else ""]
+
+        async def run(attempt: Attempt) -> Any:
+            agent = attempt.agent if attempt.is_fallback else self._as_lead(attempt.agent)
+            runner = self.runner.among({**self.agents, agent.agent_id: agent})
+            if agent.target is not None:
+                return await runner.run(attempt)
+            text = "\n\n".join(filter(None, [*words, context_of(attempt)]))
+            attempt.state = replace(
+                attempt, agent=agent, inputs={TEXT_KEY: text}, note="", output_schema=None
+            )
+            return await runner.run(attempt.state)
+
+        async def repair(attempt: Attempt, answer: Any, request: str) -> Any:
+            return await self.runner.repair(attempt.state, answer, request)
+
+        return Work(self.run.reach, run, repair=repair, check=self._check if self._rules else None, **options)
+
+    def _as_lead(self, agent: AgentEntry) -> AgentEntry:
+        """The agent with the task's tools or, if it is the manager, with its coworkers."""
+        plan, task = self.run.plan, self.task
+        if plan.is_hierarchical:
+            coworkers = [
+                name for name in ([task.agent] if task.agent else plan.members) if name != agent.agent_id
+            ]
+            return agent.model_copy(update={"delegates": coworkers})
+        tools = [tool.tool_id for tool in self.run.opened.tools_for(task.tools, agent.agent_id)]
+        return agent.model_copy(update={"tools": tools}) if task.tools else agent
+
+    async def _check(self, attempt: Attempt, output: Any) -> Any:
+        for rule in self._rules:
+            raw = handed_on(output)
+            if isinstance(rule, str):
+                question = (
+                    f"Does the answer keep the rule? If not, say why.\n\nRule: {rule}\n\nAnswer:\n{raw}"
+                )
+                model = self.runner.model_of(attempt.agent)
+                reply = await invoke(model, f"{question}\n\n{format_note(_VERDICT)}", None)
+                verdict = checked_output(_VERDICT, answer_in(reply))
+                has_passed, result = (
+                    verdict["valid"],
+                    None if verdict["valid"] else verdict.get("feedback", rule),
+                )
+            else:
+                shown = SimpleNamespace(raw=raw, json_dict=output if isinstance(output, dict) else None)
+                has_passed, result = await call_user(rule, shown)
+            output = after_rule(attempt, output, has_passed, result)
+        return output
+
+
+class _Runner(AgentRunner):
+    """Gives each agent the crew's choice of model, and puts handoffs on the record of their task."""
+
+    def __init__(
+        self, reach: Any, choice: ModelChoice, is_set_in_python: Callable[[str, str, str], bool]
+    ) -> None:
+        super().__init__(reach)
+        self._choice, self._is_set_in_python = choice, is_set_in_python
+
+    def among(self, agents: Mapping[str, AgentEntry]) -> "_Runner":
+        twin = self.with_config(None)
+        view: Any = _WithAgents(self._reach, agents)
+        twin._reach = view
+        return twin
+
+    def model_of(self, agent: AgentEntry) -> Any:
+        model = self._choice.for_agent(
+            agent, is_set_in_python=self._is_set_in_python("agent", agent.agent_id, "llm")
+        )
+        if model is None:
+            raise ValueError("it has no model. Give it an llm, or pass one.")
+        if not isinstance(model, str) and not hasattr(model, "invoke"):
+            raise ValueError(f"LangChain takes a chat model or its name, not {type(model).__name__}.")
+        if isinstance(model, str) and model not in self._models:
+            try:
+                self._models[model] = init_chat_model(langchain_name(model))
+            except Exception as error:  # Each provider has its own errors for a missing package or key.
+                raise ValueError(f"llm: Cannot use {model!r}: {jsontext.shorten(str(error), 200)}") from error
+        return self._models[model] if isinstance(model, str) else model
+
+    async def _hand_over(self, agent_id: str, inputs: dict[str, Any], caller: Caller) -> Outcome:
+        task = _task.get()
+        work = task.runner.among(task.agents).work(caller=caller, agents=task.agents)
+        outcome = await work.ado(agent_id, inputs, may_decline=True)
+        task.run.record.tasks[task.task.task_id].delegated.append(outcome)
+        return outcome
+
+
+class _WithAgents:
+    """A `Reach` as one attempt sees it: with the crew's agents in place of the registry's."""
+
+    def __init__(self, reach: Any, agents: Mapping[str, AgentEntry]) -> None:
+        self._reach, self.agents = reach, agents
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reach, name)
+
+
+def _save(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
