@@ -7,6 +7,7 @@ from typing import Any, Self
 from langchain_core.tools import BaseTool, BaseToolkit
 from pydantic import ConfigDict, PrivateAttr, SkipValidation
 
+from agent_reach_lc.concurrency.collector import collector_paused
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.langchain.wrapping import entry_of
@@ -58,11 +59,14 @@ class ReachToolkit(BaseToolkit):
             read_result: Add, last, the tool that reads what a token budget left out.
         """
         tools = select(self.reach, ids, domain=domain, agent=agent)
-        offers = every_tool(Offers(self.reach, agent=agent, strict=strict), tools, read_result=read_result)
-        _warn_if_too_many(
-            len(offers), "ReachAgentExecutor shows a shortlist; for other agents use get_search_tools()"
-        )
-        return list(map(ReachTool.of, offers))
+        with collector_paused():
+            offers = every_tool(
+                Offers(self.reach, agent=agent, strict=strict), tools, read_result=read_result
+            )
+            _warn_if_too_many(
+                len(offers), "ReachAgentExecutor shows a shortlist; for other agents use get_search_tools()"
+            )
+            return list(map(ReachTool.of, offers))
 
     def get_search_tools(
         self,
@@ -92,9 +96,10 @@ class ReachToolkit(BaseToolkit):
         from agent_reach_lc.crewai.tools import ReachCrewTool
 
         tools = select(self.reach, ids, domain=domain, agent=agent)
-        offers = every_tool(self._for_crewai(agent), tools, read_result=read_result)
-        _warn_if_too_many(len(offers), "Use get_crewai_search_tools()")
-        return list(map(ReachCrewTool.of, offers))
+        with collector_paused():
+            offers = every_tool(self._for_crewai(agent), tools, read_result=read_result)
+            _warn_if_too_many(len(offers), "Use get_crewai_search_tools()")
+            return list(map(ReachCrewTool.of, offers))
 
     def get_crewai_search_tools(
         self, ids: str | Iterable[str] | None = None, *, domain: str | None = None, agent: str | None = None
