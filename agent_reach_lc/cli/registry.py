@@ -49,10 +49,13 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Report every mistake in a registry. Exits with 1 if there is any."""
+    from agent_reach_lc.cli.crew import validate_stock
     from agent_reach_lc.importers import load_registry
+    from agent_reach_lc.registry.crew_inputs import input_names
 
     try:
-        loaded = load_registry(sources(paths or registry))
+        given, crew_warnings = validate_stock(sources(paths or registry))
+        loaded = load_registry(given)
     except RegistryError as error:
         if not as_json:
             fail(str(error), 1)
@@ -63,13 +66,19 @@ def validate(
         for tool in loaded.tools.values()
         if tool.auth and not loaded.credential_names(tool)
     ]
+    warnings += crew_warnings
     counts = {"tools": len(loaded.tools), "agents": len(loaded.agents)}
     if as_json:
         say_json({"valid": True, **counts, "problems": [], "warnings": warnings})
         return
     for warning in warnings:
         say(f"Warning: {warning}", style="yellow", err=True)
-    say(f"The registry is valid. Tools: {counts['tools']}. Agents: {counts['agents']}.", style="green")
+    summary = f"The registry is valid. Tools: {counts['tools']}. Agents: {counts['agents']}."
+    if loaded.crew:
+        summary += (
+            f" Tasks: {len(loaded.crew.tasks)}. Inputs: {', '.join(input_names(loaded.crew)) or 'none'}."
+        )
+    say(summary, style="green")
 
 
 def schema() -> None:

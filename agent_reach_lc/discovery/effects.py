@@ -29,26 +29,28 @@ _MAY_WRITE = word_set(
     regenerate toggle subscribe follow unfollow mute unmute install deploy restore confirm logout signout
     login signin unlink grant withdraw"""
 )
+_ANY_WRITE = _WRITES | _MAY_WRITE
 
 
 def changes_something(name: str, path: str, texts: Sequence[str]) -> bool:
     """For a GET in somebody else's document. `texts` are its summary and description."""
-    own = [opening_words(text) for text in texts] or [[]]
-    opening = _as_command(own[0][0]) if own[0] else ""
-    last_step = "" if path.endswith("}") else path.rstrip("/").rpartition("/")[2]
-    names = [tool_words(name), tool_words(last_step)]
-    if opening in _READS or opening == "return" or _READS.intersection(names[1]):
+    sentences = [words for text in texts if (words := opening_words(text))] or [[""]]
+    first, openings = sentences[0], [_as_command(words[0]) for words in sentences]
+    in_name = tool_words(name)
+    in_path = [] if path.endswith("}") else tool_words(path.rstrip("/").rpartition("/")[2])
+    # A generated id starts with the method, which says nothing, as in `get_logout`.
+    in_name = in_name[1:] if in_name[:1] == ["get"] else in_name
+    if openings[0] in _READS or openings[0] == "return" or _READS.intersection(in_path + in_name[:1]):
         return False
-    if any(writing_verb(words, own[0]) for words in names):
+    if writing_verb([], first) or writing_verb(in_path, []):
         return True
-    if _READS.intersection(names[0][1:]):
+    if _READS.intersection(in_name + openings) or "return" in openings:
         return False
-    is_command = opening in _MAY_WRITE and (own[0][0] != opening or _DETERMINERS.intersection(own[0][1:2]))
-    told = opening_words(texts[-1])[:1] if texts else []
-    if any(_as_command(word) in _READS | {"return"} for word in told):
-        return False
-    ends = [words[-1] for words in names if words] + names[0][:1]
-    return bool(is_command) or not (_MAY_WRITE | _WRITES).isdisjoint(ends)
+    is_command = openings[0] in _MAY_WRITE and (
+        first[0] != openings[0] or _DETERMINERS.intersection(first[1:2])
+    )
+    ends = in_path[-1:] + (in_name[:1] if not name.lower().startswith("get") else [])
+    return bool(is_command or writing_verb(in_name[-1:], [])) or not _ANY_WRITE.isdisjoint(ends)
 
 
 def opening_words(description: str) -> list[str]:
@@ -94,4 +96,4 @@ def writing_verb(name: list[str], words: list[str]) -> str | None:
 def _as_command(word: str) -> str:
     """`deletes` as `delete`. Other forms stay, since `deleted` names no action."""
     forms = (word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y")
-    return next((form for form in forms if form in _READS or form in _WRITES or form == "return"), word)
+    return next((form for form in forms if form in _READS or form in _ANY_WRITE or form == "return"), word)

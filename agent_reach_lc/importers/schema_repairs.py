@@ -28,6 +28,8 @@ _STORAGE_FORMATS = frozenset({"int32", "int64", "uint32", "uint64", "float", "do
 
 
 def _type(written: Any) -> Any:
+    if type(written) is str:
+        return _TYPES.get(written.lower(), DROP)
     names = written if isinstance(written, list) else [written]
     kinds = list(dict.fromkeys(_TYPES.get(str(name).lower()) for name in names))
     return DROP if not kinds or None in kinds or written is None else kinds[0] if len(kinds) == 1 else kinds

@@ -50,7 +50,6 @@ class SchemaCleaner:
         self._stand_ins: dict[int, Any] = {}
         self._uses: dict[str, list[str]] = {}
         self._sound: set[str] = set()
-        self._read_only: dict[int, set[str]] = {}
 
     def clean(self, written: Any, depth: int = 0, unsendable: frozenset[str] = frozenset()) -> Any:
         """Its references lead nowhere until `definitions_for` has been called. Raises `Unimportable`."""
@@ -98,7 +97,8 @@ class SchemaCleaner:
         return needed
 
     def _add_parts(self, schema: Schema, written: Any, depth: int, unsendable: frozenset[str]) -> None:
-        unsendable = unsendable.union(self._read_only_names(written))
+        if "properties" in written or "allOf" in written or "required" in schema:
+            unsendable = unsendable.union(self._read_only_names(written))
         for key, value in _in_current_words(written).items():
             same_value = unsendable if key in _COMBINERS or key in _CONDITIONS else frozenset()
             if key in _HOLD_ONE and isinstance(value, dict | bool):
@@ -183,9 +183,10 @@ class SchemaCleaner:
 
 
 def _references(schema: Any) -> list[str]:
-    found, waiting = [], [schema]
+    found, waiting, seen = [], [schema], set()
     for part in waiting:
-        if isinstance(part, dict):
+        if isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
             for key in _NESTING.intersection(part):
                 value = part[key]
                 if key == "$ref":

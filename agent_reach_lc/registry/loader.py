@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.collector import collector_paused
 from agent_reach_lc.errors import Problem, RegistryError, did_you_mean
 from agent_reach_lc.redaction import Redactor
 from agent_reach_lc.registry import checks, layouts
@@ -49,7 +50,8 @@ def load_registry(
     Raises:
         RegistryError: With every mistake found.
     """
-    return _Load(functions or {}, base or Registry()).run(source, importer_of)
+    with collector_paused():
+        return _Load(functions or {}, base or Registry()).run(source, importer_of)
 
 
 class _Load:

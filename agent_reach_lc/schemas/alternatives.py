@@ -10,6 +10,7 @@ from urllib.parse import unquote
 Schema: TypeAlias = dict[str, Any]
 
 _MAX_FORMS = 128
+_MAX_OPTIONS = 4096
 _MAX_LINKS = 50
 _COMPOSITION = ("$ref", "allOf", "anyOf", "oneOf")
 _JSON_TYPES = {
@@ -27,6 +28,13 @@ def json_type(value: Any) -> str:
     return _JSON_TYPES[type(value)]
 
 
+def kind_of(form: Schema) -> str | None:
+    """A form's type, taken from its keywords if it states none."""
+    implied = "object" if "properties" in form else "array" if "items" in form else None
+    kind: str | None = form.get("type", implied)
+    return kind
+
+
 class Alternatives:
     """The forms of any part of one root schema, each part worked out once."""
 
@@ -34,6 +42,7 @@ class Alternatives:
         self.root = root
         self._known: dict[int, tuple[Any, list[Schema]]] = {}
         self._objects: dict[int, tuple[Any, Schema]] = {}
+        self._tuples: dict[int, Schema] = {}
 
     def of(self, schema: Any, _enclosing: tuple[int, ...] = ()) -> list[Schema]:
         if not isinstance(schema, dict) or id(schema) in _enclosing or len(_enclosing) > _MAX_LINKS:
@@ -52,7 +61,15 @@ class Alternatives:
             self._objects[id(schema)] = (schema, _merged_object(self.of(schema)))
         return self._objects[id(schema)][1]
 
+    def items_of(self, form: Schema) -> Any:
+        """One schema for every item of an array form, as providers know no tuples."""
+        if "prefixItems" not in form:
+            return form.get("items", True)
+        return self._tuples.setdefault(id(form), {"anyOf": [*form["prefixItems"], form.get("items", False)]})
+
     def _expand(self, schema: Schema, enclosing: tuple[int, ...]) -> list[Schema]:
+        if schema.keys().isdisjoint(_COMPOSITION):
+            return _split_by_type(schema)
         own = {key: value for key, value in schema.items() if key not in _COMPOSITION}
         groups = [self.of(part, enclosing) for part in schema.get("allOf", ())]
         if "$ref" in schema:
@@ -62,7 +79,7 @@ class Alternatives:
                 groups.append([form for option in schema[key] for form in self.of(option, enclosing)])
         forms = _split_by_type(own)
         for group in groups:
-            if len(forms) == 1 or len(forms) * len(group) <= _MAX_FORMS:
+            if len(forms) * len(group) <= (_MAX_OPTIONS if len(forms) == 1 else _MAX_FORMS):
                 forms = [both for a in forms for b in group if (both := _merge(a, b)) is not None]
         return forms
 
@@ -98,6 +115,8 @@ def _split_by_type(schema: Schema) -> list[Schema]:
     declared = schema.get("type")
     kinds = [declared] if isinstance(declared, str) else declared
     if "enum" not in schema:
+        if isinstance(declared, str):
+            return [schema]
         return [{**schema, "type": kind} for kind in kinds] if kinds else [schema]
     forms = []
     for kind in kinds or dict.fromkeys(map(json_type, schema["enum"])):

@@ -30,7 +30,10 @@ def tool_names(
     return _distinct(tool_ids, legal, reserved)
 
 
-def argument_names(names: Iterable[str]) -> dict[str, str]:
+def argument_names(names: Collection[str]) -> dict[str, str]:
+    if all(map(_ARGUMENT_NAME.fullmatch, names)) and _RESERVED_ARGUMENTS.isdisjoint(names):
+        return {name: name for name in names}
+
     def legal(name: str) -> str:
         if name in _RESERVED_ARGUMENTS:
             return f"{name}_"

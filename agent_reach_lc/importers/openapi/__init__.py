@@ -78,6 +78,7 @@ class _Importer:
         self._document, self._entry = document, entry
         is_older = document.is_swagger or document.version.startswith("3.0")
         self._cleaner = SchemaCleaner(document.resolve, ref_stands_alone=is_older)
+        self._parameters: dict[str, Any] = {}
         self.security = Security(document, entry, lambda: map(self._doubtful_names, operations))
 
     def tool_of(self, operation: Operation) -> dict[str, Any]:
@@ -88,7 +89,7 @@ class _Importer:
         description = _description_of(operation)
         effect = _effect_of(operation)
         is_write = not effect.get("read_only", operation.method in ("GET", "HEAD"))
-        arguments = Arguments(self._cleaner)
+        arguments = Arguments(self._cleaner, self._parameters)
         url = base_path + self._add_inputs(operation, arguments, is_write=is_write)
         endpoint = {"type": "http", "method": operation.method, "base_url": base_url, "url": url}
         return {

@@ -24,8 +24,9 @@ IsCredential: TypeAlias = Callable[[str, str, Any], bool]
 
 
 class Arguments:
-    def __init__(self, cleaner: SchemaCleaner) -> None:
-        self.cleaner = cleaner
+    def __init__(self, cleaner: SchemaCleaner, known: dict[str, Any]) -> None:
+        """`known` keeps the parameters that were read, for all operations of a document."""
+        self.cleaner, self._known = cleaner, known
         self.properties: dict[str, Any] = {}
         self.required: list[str] = []
         self.rules: Schema = {}
@@ -80,21 +81,11 @@ class Arguments:
         return url
 
     def add_parameter(self, parameter: dict[str, Any], wanted: str = "") -> str:
-        location = parameter["in"]
-        if location not in _USUAL_STYLES:
-            raise Unimportable(
-                f"a parameter is in {jsontext.shorten(location, 40)!r}, which is not supported."
-            )
-        written, placement = parameter.get("schema"), placement_of(location, parameter)
-        for media_type, media in list(mapping(parameter.get("content")).items())[:1]:
-            written = mapping(media).get("schema")
-            placement = {"in": location, "style": "json"} if "json" in str(media_type) else placement
-        schema = self.cleaner.clean(written)
-        schema = described(repairs.without_null(schema) if isinstance(schema, dict) else {}, parameter)
-        if location == "query" and placement.keys() == {"in"} and schema.get("type") not in _PLAIN_TYPES:
-            placement["style"] = "form"  # Unlike a loose argument, this spreads an object and drops a null.
-        elif location == "path" and schema.get("type") not in _PLAIN_TYPES[:-1]:
-            placement.setdefault("style", "simple")
+        # A large document has thousands of parameters that differ in their names alone.
+        key = repr({**parameter, "name": None})
+        if key not in self._known:
+            self._known[key] = _read_parameter(parameter, self.cleaner)
+        schema, placement = self._known[key]
         return self.add(
             parameter["name"], schema, placement, required=parameter.get("required") is True, wanted=wanted
         )
@@ -120,6 +111,23 @@ class Arguments:
             or placement["in"] not in ("path", loose_go)
         }
         return {**keys, "send": send} if send else keys
+
+
+def _read_parameter(parameter: dict[str, Any], cleaner: SchemaCleaner) -> tuple[Schema, dict[str, Any]]:
+    location = parameter["in"]
+    if location not in _USUAL_STYLES:
+        raise Unimportable(f"a parameter is in {jsontext.shorten(location, 40)!r}, which is not supported.")
+    written, placement = parameter.get("schema"), placement_of(location, parameter)
+    for media_type, media in list(mapping(parameter.get("content")).items())[:1]:
+        written = mapping(media).get("schema")
+        placement = {"in": location, "style": "json"} if "json" in str(media_type) else placement
+    schema = cleaner.clean(written)
+    schema = described(repairs.without_null(schema) if isinstance(schema, dict) else {}, parameter)
+    if location == "query" and placement.keys() == {"in"} and schema.get("type") not in _PLAIN_TYPES:
+        placement["style"] = "form"  # Unlike a loose argument, this spreads an object and drops a null.
+    elif location == "path" and schema.get("type") not in _PLAIN_TYPES[:-1]:
+        placement.setdefault("style", "simple")
+    return schema, placement
 
 
 def is_sent_by_client(parameter: dict[str, Any], *, is_write: bool) -> bool:

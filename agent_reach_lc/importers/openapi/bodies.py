@@ -163,15 +163,13 @@ def _add_fields(
         if kind != "json" and "style" not in placement and "json" in str(encoding.get("contentType")):
             placement["style"] = "json"
         if name in required and not is_needed and isinstance(schema, dict):
-            schema = described(schema, {"description": "Required, unless no body is sent."})
+            schema = described(schema, {"description": "Required in the body."})
         chosen[name] = arguments.add(name, schema, placement, required=is_needed and name in required)
     if not is_needed and (needed := [chosen[name] for name in required if name in chosen]):
         arguments.rules["if"] = {"properties": dict.fromkeys(chosen.values(), False)}
         arguments.rules["else"] = {"required": needed}
     if is_open(form):
-        arguments.rules["additionalProperties"] = (
-            form["additionalProperties"] if "additionalProperties" in form else True
-        )
+        arguments.rules["additionalProperties"] = form.get("additionalProperties", True)
 
 
 def _keep_whole_rules(arguments: Arguments, schema: Any, form: Schema, forms: list[Schema]) -> None:

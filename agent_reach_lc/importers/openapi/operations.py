@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from agent_reach_lc import jsontext
@@ -24,7 +25,7 @@ class Operation:
     written: dict[str, Any]
     path_item: dict[str, Any]
 
-    @property
+    @cached_property
     def tags(self) -> list[str]:
         written = listing(self.written.get("tags"))
         return [tag for raw in written if isinstance(raw, str | int) and (tag := _one_line(raw))]
@@ -51,7 +52,10 @@ def operations_of(document: Document, skipped: dict[str, str]) -> list[Operation
 
 
 def _one_line(text: Any) -> str:
-    return jsontext.shorten("".join(c if c.isprintable() else " " for c in str(text)), 200)
+    text = str(text)
+    return jsontext.shorten(
+        text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text), 200
+    )
 
 
 def _make_names_distinct(operations: list[Operation]) -> None:
@@ -81,11 +85,9 @@ def inputs_of(operation: Operation, document: Document) -> tuple[list[dict[str, 
         ):
             raise Unimportable("a parameter has no name, or does not say where it goes.")
         name, location = name_of(name), location.lower()
-        merged[location, name.lower() if location == "header" else name] = {
-            **parameter,
-            "name": name,
-            "in": location,
-        }
+        if (name, location) != (parameter.get("name"), parameter["in"]):
+            parameter = {**parameter, "name": name, "in": location}
+        merged[location, name.lower() if location == "header" else name] = parameter
     parameters = [_with_schema(parameter) for parameter in merged.values()]
     in_body = [parameter for parameter in parameters if parameter["in"] in ("body", "formdata")]
     if not in_body:

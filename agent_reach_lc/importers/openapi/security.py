@@ -89,7 +89,9 @@ class Security:
         """Whether an ordinary parameter or form field is meant for the caller's own token."""
         if self._entry.credential_parameters is not None:
             return name.lower() in map(str.lower, self._entry.credential_parameters)
-        if not may_be_credential(name) or _IS_DATA.search(told := str(description or "")[:500]):
+        if not may_be_credential(name) or _IS_DATA.search(
+            told := str(description or "")[:500].partition(". ")[0]
+        ):
             return False
         is_clear = _CLEAR_NAME.fullmatch(_letters(name)) is not None
         if location in ("header", "cookie") and (is_clear or "token" in name.lower()):

@@ -17,9 +17,8 @@ from pydantic import (
 )
 
 from agent_reach_lc.errors import did_you_mean
-from agent_reach_lc.redaction import SENSITIVE_NAME
 from agent_reach_lc.registry.base import Folded, Mistakes, Name, Several
-from agent_reach_lc.registry.endpoints.base import EndpointBase, placeholder_schema
+from agent_reach_lc.registry.endpoints.base import EndpointBase, placeholder_schema, secrets_among
 from agent_reach_lc.registry.endpoints.placements import HEADER_NAME as HEADER_NAME
 from agent_reach_lc.registry.endpoints.placements import Placement, Slot, check_name
 from agent_reach_lc.templates import argument_of, placeholders
@@ -164,10 +163,7 @@ class HttpEndpoint(EndpointBase):
 
     def written_secrets(self) -> set[str]:
         """Fixed values under names such as `Authorization`, which are hidden like any credential."""
-        named = [*self.headers.items(), *self.query_templates.items()]
-        values = [value for name, value in named if isinstance(value, str) and SENSITIVE_NAME.search(name)]
-        words = [value.split()[-1] for value in values if value.strip() and not any(placeholders(value))]
-        return {word for word in words if len(word) >= 8}
+        return secrets_among([*self.headers.items(), *self.query_templates.items()])
 
     def mistakes(self, declared: Mapping[str, Any]) -> Mistakes:
         keys = [key for key in ("url", "headers", "query", "body_template") if getattr(self, key)]
