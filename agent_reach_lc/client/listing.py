@@ -1,0 +1,90 @@
+"""The client's copy of the gateway's tools and agents."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agent_reach_lc.client.connection import Connection
+from agent_reach_lc.client.views import agent_from, tool_from
+from agent_reach_lc.concurrency import bridge
+from agent_reach_lc.errors import GatewayError
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.entries import ToolEntry
+
+FRESH_S = 5
+_LOOK_WITHIN_S = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    tag: str
+    tools: dict[str, ToolEntry]
+    agents: dict[str, AgentEntry]
+
+
+class Listing:
+    """Fetched whole only when it is asked for whole: a program that just calls gets one entry at a time."""
+
+    def __init__(self, connection: Connection, functions: Mapping[str, Any]) -> None:
+        self._connection, self._functions = connection, functions
+        self._whole: Listed | None = None
+        self._single = Listed("", {}, {})
+        self._looked = 0.0
+
+    def now(self) -> Listed:
+        """Waits for the first copy. Later it holds up no event loop, and serves the last while the gateway is down."""
+        if self._whole is None:
+            return bridge.run_sync(self.refresh())
+        if self._is_due():
+            self._looked = time.monotonic()
+            bridge.start(self._look()) if _is_in_a_loop() else bridge.run_sync(self._look())
+        return self._whole
+
+    async def latest(self) -> Listed:
+        return self._whole if self._whole and not self._is_due() else await self.refresh()
+
+    async def refresh(self, wait_s: float = 60) -> Listed:
+        known = self._whole
+        found = await self._connection.ask(
+            "GET", "/tools", wait_s=wait_s, query={"unless": known and known.tag}
+        )
+        if known is None or found["tag"] != known.tag:
+            tools = {view["tool_id"]: tool_from(view) for view in found["tools"]}
+            agents = {view["agent_id"]: agent_from(view, self._functions) for view in found["agents"]}
+            known = Listed(found["tag"], tools, agents)
+        self._whole, self._looked = known, time.monotonic()
+        return known
+
+    async def tool(self, tool_id: str) -> ToolEntry | None:
+        """Raises `GatewayError`."""
+        for listed in (self._whole, self._single):
+            if listed and listed.tag == self._connection.catalog and tool_id in listed.tools:
+                return listed.tools[tool_id]
+        found = await self._connection.ask("GET", "/tools", query={"id": tool_id})
+        if found["tag"] != self._single.tag:
+            self._single = Listed(found["tag"], {}, {})
+        self._single.tools.update({view["tool_id"]: tool_from(view) for view in found["tools"]})
+        return self._single.tools.get(tool_id)
+
+    def last_known(self, tool_id: str) -> ToolEntry | None:
+        return self._single.tools.get(tool_id) or (self._whole.tools.get(tool_id) if self._whole else None)
+
+    def _is_due(self) -> bool:
+        is_behind = self._whole is not None and self._whole.tag != self._connection.catalog
+        return is_behind or time.monotonic() - self._looked > FRESH_S
+
+    async def _look(self) -> None:
+        with contextlib.suppress(GatewayError):
+            await self.refresh(
+                _LOOK_WITHIN_S if self._whole and self._whole.tag == self._connection.catalog else 60
+            )
+
+
+def _is_in_a_loop() -> bool:
+    try:
+        return asyncio.get_running_loop() is not None
+    except RuntimeError:
+        return False

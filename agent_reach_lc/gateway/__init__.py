@@ -1,0 +1,1 @@
+"""The registry as an HTTP service. `gateway.app` needs the extra `gateway`; `gateway.provider` needs none."""

@@ -1,0 +1,104 @@
+"""The gateway as an ASGI application."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from importlib.metadata import version
+from typing import Any
+
+from agent_reach_lc.errors import MissingExtra, RegistryError, StoreError
+
+try:
+    from fastapi import FastAPI, Request, Response
+    from fastapi.exceptions import RequestValidationError
+    from starlette.exceptions import HTTPException
+
+    from agent_reach_lc.gateway.door import CALLBACKS, OPEN_PATHS, Door
+except ImportError as error:
+    raise MissingExtra("gateway") from error
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.gateway.routes import calls, catalog, records, status
+from agent_reach_lc.gateway.state import Gateway, Settings
+from agent_reach_lc.gateway.tokens import Tokens
+from agent_reach_lc.gateway.visits import Refused, refusal
+from agent_reach_lc.reach import Reach
+
+logger = logging.getLogger("agent_reach_lc")
+_TOKENS_POLL_S = 0.5
+
+
+def create_app(reach: Reach, tokens: Tokens, **settings: Any) -> FastAPI:
+    """Takes the options of `Settings`. The server must run the application's lifespan, whose end closes `reach`."""
+    gateway = Gateway(reach, tokens, Settings(**settings))
+    app = FastAPI(
+        title="Agent-Reach gateway",
+        version=version("agent-reach-lc"),
+        lifespan=lambda app: _running(gateway),
+        routes=[route for part in (calls, records, catalog, status) for route in part.routes.routes],
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.add_middleware(Door, gateway=gateway)
+    for kind in (Refused, PermissionError, RegistryError, StoreError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _refusal_for)
+    describe = app.openapi
+    app.openapi = lambda: _with_security(describe())  # type: ignore[method-assign]
+    return app
+
+
+@contextlib.asynccontextmanager
+async def _running(gateway: Gateway) -> AsyncIterator[None]:
+    settings = gateway.settings
+    await gateway.read_ledger_id()
+    await gateway.reach.catalog.ajoin(settings.catalog, publish=settings.publish)
+    background = [asyncio.create_task(_follow(gateway.tokens))]
+    try:
+        yield
+    finally:
+        for task in background:
+            task.cancel()
+        await asyncio.gather(*background, return_exceptions=True)
+        await gateway.reach.aclose()
+
+
+async def _follow(tokens: Tokens) -> None:
+    while True:
+        await asyncio.sleep(_TOKENS_POLL_S)
+        try:
+            await in_thread(tokens.reload_if_changed)
+        except RegistryError as error:
+            logger.error("The earlier tokens stay in force. %s", error)
+
+
+async def _refusal_for(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refused):
+        return refusal(error.status, error.code, str(error))
+    if isinstance(error, PermissionError):
+        return refusal(403, "access_denied", str(error))
+    if isinstance(error, RegistryError):
+        return refusal(422, "bad_registry", str(error), problems=error.problems)
+    if isinstance(error, RequestValidationError):
+        reasons = [f"{'.'.join(map(str, found['loc']))}: {found['msg']}." for found in error.errors()[:5]]
+        return refusal(422, "invalid_request", jsontext.shorten(" ".join(reasons), 1000))
+    if isinstance(error, HTTPException):
+        message = "The body is not JSON in UTF-8." if error.status_code == 400 else f"{error.detail}."
+        answer = refusal(
+            error.status_code, "not_found" if error.status_code == 404 else "invalid_request", message
+        )
+        answer.headers.update(error.headers or {})
+        return answer
+    logger.error("%s", error)  # Its text says where the store is, which is not for callers.
+    return refusal(503, "store_down", "The gateway's store does not answer.")
+
+
+def _with_security(document: dict[str, Any]) -> dict[str, Any]:
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            operation["security"] = (
+                [] if path in OPEN_PATHS or path.startswith(CALLBACKS) else [{"token": []}]
+            )
+    return document

@@ -1,0 +1,126 @@
+"""What every request passes first: its token is checked, and only then is its body read, within a cap."""
+
+import asyncio
+import time
+from weakref import WeakKeyDictionary
+
+from prometheus_client import Counter, Gauge, Histogram
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent_reach_lc.caller import NOBODY, current_caller
+from agent_reach_lc.client.connection import CATALOG_HEADER, LEDGER_HEADER
+from agent_reach_lc.gateway.rights import Holder
+from agent_reach_lc.gateway.state import Gateway
+from agent_reach_lc.gateway.visits import BODY, GATEWAY, HOLDER, refusal
+from agent_reach_lc.mcp_server import McpApp, McpService
+
+OPEN_PATHS = ("/health", "/ready", "/docs", "/openapi.json")
+CALLBACKS = "/callbacks"
+_MCP_PATHS = ("/mcp", "/mcp/")
+_BODY_WITHIN_S = 60
+_LEDGER, _CATALOG = LEDGER_HEADER.encode(), CATALOG_HEADER.encode()
+
+
+class Door:
+    """ASGI middleware."""
+
+    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
+        self._app, self._gateway, metrics = app, gateway, gateway.metrics
+        self._mcp_apps: WeakKeyDictionary[Holder, McpApp] = WeakKeyDictionary()
+        self._in_flight = 0
+        self._requests = Counter("reach_gateway_requests", "Requests.", ["route", "status"], registry=metrics)
+        self._seconds = Histogram(
+            "reach_gateway_request_seconds", "Time to answer.", ["route"], registry=metrics
+        )
+        for name, meaning, read in (
+            ("reach_gateway_requests_in_flight", "Requests being served.", lambda: self._in_flight),
+            ("reach_catalog_version", "The version being served.", lambda: gateway.reach.catalog.version),
+            (
+                "reach_catalog_problem",
+                "1 if a newer one is not.",
+                lambda: bool(gateway.reach.catalog.problem),
+            ),
+        ):
+            Gauge(name, meaning, registry=metrics).set_function(read)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send) if scope["type"] == "lifespan" else None
+        gateway, started, status = self._gateway, time.perf_counter(), 500
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        holder = scope[HOLDER] = self._holder_of(scope)
+        scope[GATEWAY] = gateway
+
+        async def stamped(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], [*message["headers"], (_LEDGER, gateway.ledger.encode())]
+                message["headers"] = (
+                    [*headers, (_CATALOG, gateway.tag_for(holder).encode())] if holder else headers
+                )
+            await send(message)
+
+        # Whatever context the server was started in must lend nothing to a request.
+        context = current_caller.set(NOBODY)
+        self._in_flight += 1
+        try:
+            app = await self._app_for(path, holder, scope, receive)
+            await app(scope, receive, stamped)
+        finally:
+            current_caller.reset(context)
+            self._in_flight -= 1
+            route = "/mcp" if path in _MCP_PATHS else getattr(scope.get("route"), "path", "other")
+            self._requests.labels(route, status).inc()
+            self._seconds.labels(route).observe(time.perf_counter() - started)
+
+    def _holder_of(self, scope: Scope) -> Holder | None:
+        for name, value in scope["headers"]:
+            if name == b"authorization" and value[:7].lower() == b"bearer ":
+                return self._gateway.tokens.holder(value[7:].strip())
+        return None
+
+    async def _app_for(self, path: str, holder: Holder | None, scope: Scope, receive: Receive) -> ASGIApp:
+        if holder is None and path not in OPEN_PATHS and not path.startswith(f"{CALLBACKS}/"):
+            refused = refusal(
+                401, "unauthorized", "The gateway wants a valid token, as `Authorization: Bearer ...`."
+            )
+            refused.headers["www-authenticate"] = "Bearer"
+            return refused
+        if holder and path in _MCP_PATHS:
+            try:
+                holder.need("call")
+            except PermissionError as error:
+                return refusal(403, "access_denied", str(error))
+            return self._mcp_app(holder)
+        body = await self._body(receive) if scope["method"] != "GET" else b""
+        if isinstance(body, Response):
+            return body
+        scope[BODY] = body
+        # Every body is JSON, whatever `curl -d` calls it. No browser's form can carry a token, so that is safe.
+        headers = [header for header in scope["headers"] if header[0] != b"content-type"]
+        scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        return self._app
+
+    async def _body(self, receive: Receive) -> bytes | Response:
+        chunks, size, cap = [], 0, self._gateway.settings.max_request_bytes
+        try:
+            async with asyncio.timeout(_BODY_WITHIN_S):
+                while (message := await receive())["type"] == "http.request":
+                    chunks.append(message.get("body", b""))
+                    if (size := size + len(chunks[-1])) > cap:
+                        return refusal(413, "request_too_large", f"A request can be at most {cap:,} bytes.")
+                    if not message.get("more_body"):
+                        return b"".join(chunks)
+        except TimeoutError:
+            pass
+        return refusal(408, "timeout", "The request's body did not arrive whole.")
+
+    def _mcp_app(self, holder: Holder) -> McpApp:
+        if holder not in self._mcp_apps:
+            reach, cap = self._gateway.reach, self._gateway.settings.max_request_bytes
+            service = McpService(reach, holder.entry.tools, must_match=False)
+            self._mcp_apps[holder] = McpApp(
+                service, caller_of=lambda scope: scope[HOLDER].caller, max_request_bytes=cap
+            )
+        return self._mcp_apps[holder]

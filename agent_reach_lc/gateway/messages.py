@@ -1,0 +1,164 @@
+"""The bodies of requests."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, StringConstraints
+
+from agent_reach_lc.caller import MAX_CHAIN, Principal, WriteMode
+from agent_reach_lc.catalog.registration import Registration
+from agent_reach_lc.client.deliveries import MAX_LOST_NAMED
+
+Id = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
+Intent = Annotated[str, StringConstraints(max_length=1_000_000)]
+CallId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{16,64}$")]
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+ToolId = Annotated[Id, Field(validation_alias=AliasChoices("tool_id", "capability_id"))]
+_MAX_UNITS = 100
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Context(Message):
+    """The circumstances of a call. A principal, an agent or an approval needs the token's right to it."""
+
+    principal: Annotated[Id | int | dict[str, Any], AfterValidator(Principal.of)] | None = None
+    """An id, or a mapping with an `id` and attributes such as `roles`."""
+    agent: Id | None = None
+    writes: WriteMode = "allow"
+    trace_id: Id | None = None
+    span_id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")] | None = None
+    intent: Intent | None = None
+    attempts: dict[Id, Id] = Field(default={}, max_length=_MAX_UNITS)
+    """For each unit of work that holds the call, the id of the current attempt at it."""
+    approved: tuple[Id, ...] = Field(default=(), max_length=_MAX_UNITS)
+    """The ids of approval requests that a person has agreed to."""
+    chain: tuple[Id, ...] = Field(default=(), max_length=MAX_CHAIN)
+    """The agents and providers that the work has passed through."""
+    leases: dict[Id, Id] = Field(default={}, max_length=_MAX_UNITS)
+    credential_scope: str | None = None
+    """Accepted, and answered with a warning: the registry alone chooses a tool's credential."""
+
+
+class Claiming(Message):
+    context: Context | None = None
+
+
+class Delivery(Message):
+    """Makes it safe to send a call again when its reply was lost."""
+
+    id: CallId
+    """Made up for the call, and the same each time that it is sent."""
+    ledger: Annotated[str, StringConstraints(max_length=64)]
+    """The `Reach-Ledger` header of an earlier reply. A write is refused with 409 if this ledger is another."""
+    is_resend: bool = False
+    lost: list[CallId] = Field(default=[], max_length=MAX_LOST_NAMED)
+    """Other calls to this tool, in this run, that never got a reply."""
+
+
+class Sending(Claiming):
+    arguments: Any = Field(default=None, json_schema_extra={"examples": [{}]})
+    idempotency_key: Id | None = None
+    """It may also come in the header `Idempotency-Key`."""
+    delivery: Delivery | None = None
+
+
+class Invoke(Sending):
+    tool_id: ToolId
+
+
+class Searching(Message):
+    intent: Intent
+    domain: Id | None = None
+    among: frozenset[str] | None = None
+    """Only the tools with these ids."""
+
+
+class Act(Sending, Searching):
+    pass
+
+
+class Discover(Claiming, Searching):
+    k: Annotated[int, Field(ge=0, le=100_000)] = 5
+    arguments: dict[str, Any] | None = None
+    """Only the tools that would accept these."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class Read(Claiming):
+    handle: Id
+    query: str | None = None
+    """JMESPath."""
+    search: str | None = None
+    offset: Number = 0
+
+
+class Planned(Message):
+    tool_id: ToolId
+    arguments: Any = None
+    """If absent, only the tool and the caller's access are checked."""
+
+
+class Check(Claiming):
+    tools: list[Id | Planned] = Field(max_length=1000)
+
+
+class Learn(Claiming):
+    intent: Annotated[str, StringConstraints(max_length=2000)]
+    tool_id: ToolId
+
+
+class Resolve(Claiming):
+    happened: bool
+    result: Any = None
+
+
+class Hold(Message):
+    task: Id
+    lease: Id
+    seconds: Annotated[float, Field(gt=0, le=2 * 86_400)]
+    is_new: bool
+
+
+class Release(Message):
+    task: Id
+    lease: Id
+    has_stopped: bool
+
+
+class Reload(Message):
+    note: Annotated[str, StringConstraints(max_length=500)] = ""
+
+
+class Rollback(Message):
+    to: Number | None = None
+    """By default the version before the newest."""
+
+
+class Reinstate(Message):
+    tool_id: ToolId
+
+
+class Deprecate(Reinstate):
+    message: Annotated[str, StringConstraints(max_length=500)] | None = None
+    use: Id | None = None
+    sunset: date | None = None
+
+
+class Register(Registration):
+    """One capability of a provider."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
+class Fault(BaseModel):
+    code: str
+    message: str
+
+
+class Refusal(BaseModel):
+    """A request that was not carried out. A call that ran and failed has status 200, and says so in its body."""
+
+    error: Fault

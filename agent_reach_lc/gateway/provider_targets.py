@@ -1,0 +1,75 @@
+"""Makes a registry entry of a function, a LangChain tool or Runnable, or a crew."""
+
+import inspect
+import re
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.registry.endpoints.base import object_schema
+
+_TEXT = {"type": "string"}
+
+
+def entry_for(target: Any, *, read_only: bool) -> dict[str, Any]:
+    """Frameworks are told by their methods, so that none is imported for a plain function."""
+    if hasattr(target, "kickoff"):
+        return _of_crew(target)
+    if hasattr(target, "args_schema") and hasattr(target, "invoke"):
+        from agent_reach_lc.langchain.wrapping import entry_of
+
+        return entry_of(target, {"read_only": read_only})
+    if hasattr(target, "ainvoke"):
+        return _of_runnable(target)
+    if not callable(target):
+        raise TypeError(f"A provider is a function, a Runnable or a crew, not {type(target).__name__}.")
+    return {"tool_id": getattr(target, "__name__", None), "endpoint": target}
+
+
+def _of_runnable(runnable: Any) -> dict[str, Any]:
+    schema = runnable.get_input_jsonschema()
+    # A Runnable that takes one bare value, such as text, gets it as the argument `input`.
+    is_bare = schema.get("type") not in ("object", None) or "anyOf" in schema
+
+    async def run(**arguments: Any) -> Any:
+        return _plain(await runnable.ainvoke(arguments["input"] if is_bare else arguments))
+
+    if is_bare:
+        parameters = object_schema(
+            {"input": _TEXT if "anyOf" in schema or "$defs" in schema else schema}, ["input"]
+        )
+    else:
+        parameters = {
+            **schema,
+            "type": "object",
+            **({} if schema.get("properties") else {"additionalProperties": True}),
+        }
+    return {"tool_id": runnable.name, "endpoint": run, "parameters": parameters, "apply_defaults": False}
+
+
+def _of_crew(crew: Any) -> dict[str, Any]:
+    stock = getattr(crew, "crew", crew)
+    if inspect.ismethod(stock):
+        raise TypeError("Give the crew itself, which its class's crew() returns.")
+    texts = [text for task in stock.tasks for text in (task.description, task.expected_output)]
+    texts += [text for agent in stock.agents for text in (agent.role, agent.goal, agent.backstory)]
+    names = list(dict.fromkeys(re.findall(r"\{([^\W\d][\w-]*)\}", " ".join(filter(None, texts)))))
+
+    async def run(**inputs: Any) -> Any:
+        # A stock crew keeps a run's state on itself, so each call gets a copy. A ReachCrew makes its own.
+        output = await in_thread(lambda: (crew.copy() if crew is stock else crew).kickoff(inputs=inputs))
+        return output.json_dict or output.pydantic or output.raw
+
+    parameters = {
+        **object_schema(dict.fromkeys(names, _TEXT), names),
+        "additionalProperties": crew is not stock,
+    }
+    return {"endpoint": run, "parameters": parameters}
+
+
+def _plain(output: Any) -> Any:
+    """A message counts by its text, and an agent's state by its last message: the rest is its private context."""
+    if isinstance(output, dict) and isinstance(output.get("messages"), list) and output["messages"]:
+        output = output.get("structured_response") or output["messages"][-1]
+    return str(output.text) if isinstance(output, BaseModel) and hasattr(output, "content_blocks") else output
