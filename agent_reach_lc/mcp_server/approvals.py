@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller
-from agent_reach_lc.mcp_server.results import result_of
+from agent_reach_lc.mcp_server.results import sdk_result_of
 from agent_reach_lc.mcp_server.service import CallHandler, Context, McpService
 from agent_reach_lc.pipeline.approval import DENIED
 from agent_reach_lc.shaping.text import refusal
@@ -32,9 +32,9 @@ def asking(service: McpService, caller: Caller) -> CallHandler:
             agreed = replace(caller, approved=tuple(key for key in answers if _is_yes(answers[key])))
             response = await service.call(params.name, params.arguments, params.meta or {}, agreed)
             if (asked := response.approval) is None or not _can_ask(context):
-                return result_of(response)
+                return sdk_result_of(response)
             if asked.id in answers:
-                return result_of(refusal(*DENIED))
+                return sdk_result_of(refusal(*DENIED))
             question = f"Run {asked.tool_id} with {jsontext.dumps(asked.arguments)}?"
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 form = types.ElicitRequestFormParams(message=question, requested_schema=_FORM)
@@ -42,7 +42,7 @@ def asking(service: McpService, caller: Caller) -> CallHandler:
             try:
                 answers[asked.id] = await context.session.elicit_form(question, _FORM, context.request_id)
             except (MCPError, ValidationError):
-                return result_of(response)
+                return sdk_result_of(response)
 
     return call_tool
 

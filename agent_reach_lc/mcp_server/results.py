@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mcp.types import CallToolResult
+
 from agent_reach_lc.connectors.mcp.meta import OUTCOME
 from agent_reach_lc.protocol import ReachResponse
 
@@ -11,9 +13,9 @@ _MAX_IMAGE_BYTES = 3_000_000
 
 
 def result_of(response: ReachResponse) -> dict[str, Any]:
-    """In its wire form, which every version of the protocol accepts."""
+    """In its wire form."""
     content: list[dict[str, Any]] = [{"type": "text", "text": response.text}]
-    result = {"content": content, "isError": not response.ok, "_meta": {OUTCOME: _outcome(response)}}
+    result: dict[str, Any] = {"content": content, "isError": not response.ok, "_meta": {OUTCOME: _outcome(response)}}
     data = response.data
     if not response.ok or type(data) is not dict:
         return result
@@ -24,6 +26,10 @@ def result_of(response: ReachResponse) -> dict[str, Any]:
         # Some clients show the model this in place of the text, so it must hold neither more nor less.
         result["structuredContent"] = data
     return result
+
+
+def sdk_result_of(response: ReachResponse) -> CallToolResult:
+    return CallToolResult.model_validate(result_of(response))
 
 
 def _outcome(response: ReachResponse) -> dict[str, Any]:

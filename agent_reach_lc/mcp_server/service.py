@@ -13,7 +13,7 @@ from agent_reach_lc.connectors.mcp.meta import IDEMPOTENCY_KEY, TRACEPARENT
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.mcp_server.menu import Listing, Menu, idempotency_key
-from agent_reach_lc.mcp_server.results import result_of
+from agent_reach_lc.mcp_server.results import sdk_result_of
 from agent_reach_lc.offers.selection import select
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import in_domain, matches
@@ -36,7 +36,7 @@ class McpService:
         listing: `all` lists every tool, and `search` only those that find and call one. `auto` goes by number.
 
     Raises:
-        ValueError: If an id, a glob or the domain matches nothing.
+        ValueError: With `must_match`, if an id, a glob or the domain matches nothing.
     """
 
     def __init__(
@@ -47,11 +47,12 @@ class McpService:
         domain: str | None = None,
         listing: Listing = "auto",
         name: str = "agent-reach",
+        must_match: bool = True,
     ) -> None:
         if listing not in ("auto", "all", "search"):
             raise ValueError(f"listing must be 'auto', 'all' or 'search', not {listing!r}.")
         self._ids = None if ids is None else [ids] if isinstance(ids, str) else list(ids)
-        if self._ids is not None or domain is not None:
+        if must_match and (self._ids is not None or domain is not None):
             select(reach, self._ids, domain=domain)
         self._reach, self._domain, self._listing, self._name = reach, domain, listing, name
         self._source: tuple[list[Any], ...] = ()
@@ -113,7 +114,7 @@ class McpService:
             return self.page(params.cursor if params else None, caller_of(context))
 
         async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
-            return result_of(
+            return sdk_result_of(
                 await self.call(params.name, params.arguments, params.meta or {}, caller_of(context))
             )
 

@@ -115,10 +115,11 @@ def test_a_server_cannot_replace_another_tool(make, serving):
         mcp_tool("pay", plain(), description="Ours."),
         [{"mcp": serving(listed("pay"), listed("other"))}],
     )
-    together, later = make(own, registry={"imports": imports}), make(own)
-    later.add({"imports": imports})
-    for reach in (together, later):
-        assert reach.tools["pay"].description == "Ours." and "other" in reach.tools
+    with pytest.raises(RegistryError, match="Duplicate tool 'pay'"):
+        make(own, registry={"imports": imports})
+    reach = make(own)
+    reach.add({"imports": imports})
+    assert reach.tools["pay"].description == "Ours." and "other" in reach.tools
 
 
 def test_the_list_is_fetched_with_the_credential_and_hides_it(make, server):

@@ -26,7 +26,7 @@ def noisy() -> str:
 @pytest.fixture
 def command(tmp_path, server):
     (tmp_path / "noisy_tools.py").write_text(NOISY)
-    tools = [entry("noisy_tools:noisy", "noisy"), post(server.url, "pay", requires_approval=True)]
+    tools = [entry({"target": "noisy_tools:noisy"}, "noisy", parameters={}), post(server.url, "pay", requires_approval=True)]
     (tmp_path / "r.json").write_text(json.dumps({"tools": tools}))
     return [sys.executable, "-m", "agent_reach_lc", "mcp", "-r", str(tmp_path / "r.json")]
 

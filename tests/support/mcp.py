@@ -11,8 +11,8 @@ import psutil
 from tests.support.entries import OPEN
 from tests.support.server import Reply
 
-SDK_SERVER = str(Path(__file__).with_name("mcp_sdk_server.py"))
-PLAIN_SERVER = str(Path(__file__).with_name("mcp_plain_server.py"))
+SDK_SERVER = str(Path(__file__).parent / "mcp_servers/sdk.py")
+PLAIN_SERVER = str(Path(__file__).parent / "mcp_servers/plain.py")
 
 
 def plain(*flags, **keys):

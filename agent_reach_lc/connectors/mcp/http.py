@@ -56,7 +56,7 @@ class HttpChannel:
                     "GET", {**headers, "last-event-id": str(reading.events.last_id)}, None
                 )
                 if reply and reply.status != 200:
-                    raise messages.connection_lost(f"HTTP {reply.status} when it was resumed")
+                    raise messages.ConnectionLost(f"HTTP {reply.status} when it was resumed")
         except asyncio.CancelledError:
             # Since 2026, closing the connection says it.
             if (
@@ -85,8 +85,8 @@ class HttpChannel:
                 self.is_open = False
                 raise SessionLost
             if reply.status == 400:
-                # Another server may have taken its place, and speak another version.
-                self.is_open = _SESSION in self._headers
+                if message["method"].startswith("tools/") and _SESSION not in self._headers:
+                    self.is_open = False  # Another server may have taken its place, and speak another version.
                 if found and found.get("id") == message.get("id") and messages.is_reply(found):
                     return found
             raise Fault(error, said)
@@ -95,7 +95,7 @@ class HttpChannel:
         if reply.body is None:
             raise messages.too_large(errand.max_bytes)
         if reply.headers.get("content-type", "").lower().startswith(_EVENTS):
-            raise messages.connection_lost("its stream ended")
+            raise messages.ConnectionLost("its stream ended")
         if not found or not _answers(found, message):
             raise messages.bad_reply("is not an MCP message")
         return found
@@ -181,7 +181,7 @@ class _Reading:
             if self.reply or (self.events.last_id != seen and self.can_resume(None)):
                 return None
             if errand.attempt.sent:
-                raise messages.connection_lost(str(error)) from None
+                raise messages.ConnectionLost(str(error)) from None
             raise messages.unreachable(str(error), passing=getattr(error, "passing", True)) from None
         finally:
             self._limit = None

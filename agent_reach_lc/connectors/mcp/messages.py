@@ -51,13 +51,15 @@ class SessionLost(Fault):
         super().__init__(CallError("unavailable", "The server has ended the session.", retryable=True))
 
 
+class ConnectionLost(Fault):
+    def __init__(self, reason: str) -> None:
+        message = f"The connection broke before the reply was complete ({reason})."
+        super().__init__(CallError("connection_lost", message, retryable=True, no_effect=False))
+        self.reason = reason
+
+
 def unreachable(reason: str, *, passing: bool = True) -> Fault:
     return Fault(CallError("unreachable", f"The MCP server cannot be reached ({reason}).", passing))
-
-
-def connection_lost(reason: str) -> Fault:
-    message = f"The connection broke before the reply was complete ({reason})."
-    return Fault(CallError("connection_lost", message, retryable=True, no_effect=False))
 
 
 def too_large(max_bytes: int) -> Fault:

@@ -30,7 +30,7 @@ class Kept:
         self, server: McpServer, connect: Callable[[], Channel], errand: Errand, seconds: float
     ) -> None:
         self.users = 0
-        self._channel: Channel | None = None
+        self.channel: Channel | None = None
         self._is_closed = False
         # The handshake is no part of the call, which stays unsent whatever becomes of it.
         attempt = Attempt(float("inf"), errand.attempt.grant, errand.attempt.secrets)
@@ -52,27 +52,27 @@ class Kept:
 
     async def aclose(self) -> None:
         self._is_closed = True
-        if self._channel:
-            await self._channel.aclose()
+        if self.channel:
+            await self.channel.aclose()
 
     async def _open(
         self, server: McpServer, connect: Callable[[], Channel], errand: Errand, seconds: float
     ) -> Session | Fault:
         try:
-            self._channel = connect()
+            self.channel = connect()
             if self._is_closed:
                 raise messages.unreachable("it was closed")
-            session = Session(self._channel)
+            session = Session(self.channel)
             async with asyncio.timeout(seconds):
                 # Some older programs end at any other first message. Over HTTP, no session is the better one.
                 await session.agree(errand, handshake_first=server.url is None)
             return session
         except TimeoutError:
             fault = messages.unreachable(f"it did not answer within {seconds:.0f} s")
+        except messages.ConnectionLost as error:
+            fault = messages.unreachable(error.reason)
         except Fault as error:
             fault = Fault(replace(error.error, no_effect=True), error.said)
-            if error.error.code == "connection_lost":
-                fault = messages.unreachable(error.error.message.partition("(")[2].removesuffix(")."))
         bridge.start(self.aclose())
         return fault
 
@@ -126,5 +126,5 @@ class Sessions:
 def _close_abandoned(kept: dict[Hashable, Kept]) -> None:
     """A collector may run this on any thread, so it only tells each program that its input has ended."""
     for each in kept.values():
-        if isinstance(channel := each._channel, StdioChannel):
+        if isinstance(channel := each.channel, StdioChannel):
             channel.process.close_input()

@@ -9,7 +9,8 @@ import logging
 import queue
 import re
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -27,6 +28,7 @@ _GRACE_S = 2
 _CHUNK = 65_536
 _EDGE = 100
 _SILENT_TIMEOUTS = 3
+_LONGEST_WRITE_S = 600
 # Of a line that cannot be parsed, only an id that opens or closes it is known to be its own.
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
 _OPENING_ID = re.compile(rb'\s*\{\s*(?:%s\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?!method|params)' % _VERSION)
@@ -54,6 +56,7 @@ class StdioChannel:
         self._waiting: dict[int, _Waiter] = {}
         self._has_replied, self._last_words, self._silent_timeouts = False, "", 0
         self._ended: str | None = None
+        self._may_write_until = 0.0
         try:
             self.process = Process(server, env, lambda: outbox.put(None))
         except (OSError, ValueError) as error:
@@ -71,6 +74,7 @@ class StdioChannel:
     def is_open(self) -> bool:
         """A server that has been silent through several timeouts, and has nothing else to do, counts as gone."""
         is_stuck = self._silent_timeouts >= _SILENT_TIMEOUTS and not self._waiting
+        is_stuck = is_stuck and time.monotonic() > self._may_write_until
         return self._ended is None and not is_stuck and self.process.popen.poll() is None
 
     async def exchange(self, message: Message, headers: Mapping[str, str], errand: Errand) -> Message:
@@ -86,7 +90,9 @@ class StdioChannel:
             self._send(message, identity)
             outcome = await waiter.future
         except asyncio.CancelledError:
-            if not errand.is_write:  # A write is left to finish: half of one is worse.
+            if errand.is_write:  # It is left to finish: half of a write is worse.
+                self._may_write_until = time.monotonic() + _LONGEST_WRITE_S
+            else:
                 self._send(messages.cancellation_of(message))
             if asyncio.get_running_loop().time() >= errand.attempt.deadline - 0.01:
                 self._silent_timeouts += 1
@@ -134,7 +140,7 @@ class StdioChannel:
                 reason += f": {jsontext.shorten(self._last_words, 300)}"
             self._ended = reason
             for identity in list(self._waiting):
-                self._settle(identity, messages.connection_lost(reason))
+                self._settle(identity, messages.ConnectionLost(reason))
 
     def _take(self, line: bytes, size: int) -> None:
         self._silent_timeouts = 0
@@ -160,7 +166,7 @@ class StdioChannel:
                 logger.debug("%s: %s", self._label, self._last_words)
 
 
-def _start(work: Any, pipe: Any) -> threading.Thread:
+def _start(work: Callable[[IO[bytes]], None], pipe: Any) -> threading.Thread:
     def run() -> None:
         with pipe:
             work(pipe)
@@ -170,7 +176,7 @@ def _start(work: Any, pipe: Any) -> threading.Thread:
     return thread
 
 
-def _lines(pipe: IO[bytes], limit: Any) -> Iterator[tuple[bytes, int]]:
+def _lines(pipe: IO[bytes], limit: Callable[[], int]) -> Iterator[tuple[bytes, int]]:
     """Each line, and its size. Of one that is over `limit()`, only the two ends are kept."""
     line, size = bytearray(), 0
     while chunk := pipe.read(_CHUNK):

@@ -17,7 +17,7 @@ from agent_reach_lc.registry.endpoints.http import HEADER_NAME, checked_url, ori
 
 _Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if type(value) is bool else value)]
 _Variable = Annotated[str, Field(pattern=r"^[^=\s\x00]+$")]
-_SECRET_NAME = re.compile(rf"{SENSITIVE_NAME.pattern}|[_-]key$", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"(?!.*[_-](file|path|dir)$).*({SENSITIVE_NAME.pattern}|[_-]key$)", re.IGNORECASE)
 
 
 class McpServer(Section):
@@ -77,7 +77,7 @@ class McpServer(Section):
             *parse_qsl(urlsplit(self.url or "").query),
             *((name, value) for name, value in options if name.startswith("-") and "=" not in name),
         ]
-        found = [value for name, value in named if value.strip() and _SECRET_NAME.search(name)]
+        found = [value for name, value in named if value.strip() and _SECRET_NAME.match(name)]
         found += [value.split()[-1] for value in found if "\n" not in value]
         found += re.findall(r"://[^:/@\s]*:([^@\s]+)@", " ".join([*self.args, *self.env.values()]))
         return {secret for secret in found if len(secret) >= 8}
