@@ -1,12 +1,10 @@
 """Records a write before it is sent and after, so that a repeat gets the record instead of a second effect."""
 
 import asyncio
-import contextlib
 import logging
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -17,31 +15,32 @@ from agent_reach_lc.pipeline import write_rules
 from agent_reach_lc.pipeline.approval import APPROVAL_REQUIRED
 from agent_reach_lc.pipeline.records import from_record, to_record
 from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.pipeline.unsettled import Change, Unsettled
 from agent_reach_lc.pipeline.write_rules import Verdict
 from agent_reach_lc.protocol import CallError, Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.shaping.size import rough_length
 from agent_reach_lc.shaping.text import age
-from agent_reach_lc.store.interfaces import WriteRecord
+from agent_reach_lc.store.interfaces import UnconfirmedChange, WriteRecord
 
 logger = logging.getLogger("agent_reach_lc")
-Change = Callable[[WriteRecord], WriteRecord | None]
 
 MAX_KEY_LENGTH = 1024
 MAX_RECORDED_RESULT = 1 << 20
+NOT_RECORDED = "The store is down or full. The write cannot be recorded, so it was not sent."
 _LEASE_SLACK_S = 15.0
 _CUT_SHORT = CallError("interrupted", "The call was cut short after it was sent.", no_effect=False)
 
 
 def build(tool: ToolEntry, services: Services) -> Stage | None:
-    return None if tool.is_read else _Ledger(tool, services)
+    return None if tool.is_read else LedgerStage(tool, services)
 
 
-class _Ledger:
+class LedgerStage:
     def __init__(self, tool: ToolEntry, services: Services) -> None:
         self._tool, self._events, self._ledger = tool, services.events, services.store.ledger
         self._lease_s = _longest_call_s(tool, services) + _LEASE_SLACK_S
-        self._unsettled = services.shared("unsettled", make=lambda: deque[tuple[str, Change]]())
+        self._unsettled = services.shared("unsettled", make=lambda: Unsettled(self._ledger))
 
     async def __call__(self, request: ReachRequest, call: Next) -> ReachResponse:
         key = request.idempotency_key
@@ -53,9 +52,9 @@ class _Ledger:
             action, record = await self._claim(request)
         except StoreError as error:
             await self._events.emit("store_down", request, str(error))
-            return ReachResponse.failure("store_down", "The write cannot be recorded, so it was not sent.")
+            return ReachResponse.failure("store_down", NOT_RECORDED)
         if action != "send":
-            return self._answer(action, record)
+            return self._answer(action, record, request)
         if request.awaits_approval:
             return ReachResponse("pending", error=APPROVAL_REQUIRED)
         request.write_id, request.upstream_key = record.id, record.upstream_key
@@ -81,10 +80,7 @@ class _Ledger:
         return response
 
     async def _claim(self, request: ReachRequest) -> Verdict:
-        while self._unsettled:
-            await self._ledger.change(*(waiting := self._unsettled[0]))
-            with contextlib.suppress(ValueError):
-                self._unsettled.remove(waiting)
+        await self._unsettled.catch_up()
         pause = 0.005
         while (verdict := await self._try_claim(request)).action == "wait":
             await asyncio.sleep(pause)
@@ -92,13 +88,25 @@ class _Ledger:
         return verdict
 
     async def _try_claim(self, request: ReachRequest) -> Verdict:
-        write = self._record_of(request)
+        write, is_abandoned = self._record_of(request), False
+        changes: list[tuple[WriteRecord | None, WriteRecord]] = []
 
         def decide(earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
+            before = {record.id: copy(record) for record in earlier}
             verdict, changed = write_rules.decide(write, earlier)
-            return verdict, [] if request.awaits_approval and verdict.action == "send" else changed
+            changes[:] = [(before.get(record.id), record) for record in changed]
+            if is_abandoned or (request.awaits_approval and verdict.action == "send"):
+                changes.clear()
+            return verdict, [record for _, record in changes]
 
-        return await self._ledger.claim(write, decide)
+        try:
+            return await self._ledger.claim(write, decide)
+        except (UnconfirmedChange, asyncio.CancelledError):
+            # The claim may have been saved all the same, and nothing will come of it.
+            is_abandoned = True
+            for before, after in list(changes):
+                self._unsettled.add(after.id, _undoing(before, after))
+            raise
 
     def _record_of(self, request: ReachRequest) -> WriteRecord:
         tool, now, parent = self._tool, time.time(), request.stands_in_for
@@ -106,18 +114,15 @@ class _Ledger:
         digest = jsontext.digest(arguments)
         by = tool.dedupe and tool.dedupe.by
         dedupe_until = now + tool.dedupe.for_s if tool.dedupe else 0.0
-        identity = new_id()
         return WriteRecord(
             # A stand-in's id extends that of the write it stands in for, so that they are resolved together.
-            id=f"{parent.write_id}.{identity[:4]}" if parent else f"w{identity[:15]}",
+            id=f"{parent.write_id}.{new_id()[:4]}" if parent else request.write_id or f"w{new_id()[:15]}",
             principal=principal,
             tool_id=tool.tool_id,
             arguments={name: _abridged(value) for name, value in arguments.items()},
             arguments_digest=digest,
             fingerprint=jsontext.digest([arguments.get(name) for name in by]) if by else digest,
-            upstream_key=str(
-                uuid.UUID(jsontext.digest(principal, tool.tool_id, key) if key else identity, version=4)
-            ),
+            upstream_key=self._upstream_key(request),
             started=now,
             key=key,
             attempts={} if parent else dict(request.caller.attempts),
@@ -131,15 +136,26 @@ class _Ledger:
             keep_until=max(now + tool.idempotency.remember_s, dedupe_until),
         )
 
+    def _upstream_key(self, request: ReachRequest) -> str:
+        """The same for one key, and for each delivery of one call to a gateway."""
+        scope, key = (request.caller.principal_id, self._tool.tool_id), request.idempotency_key
+        if key:
+            identity = jsontext.digest(*scope, key)
+        elif not request.stands_in_for and (call := write_rules.own_call(request.caller.attempts)):
+            identity = jsontext.digest(*scope, request.arguments, call)
+        else:
+            identity = new_id()
+        return str(uuid.UUID(identity, version=4))
+
     async def _settle(self, record: WriteRecord, response: ReachResponse, may_have_landed: bool) -> None:
         change = _settlement(record, response, may_have_landed)
         try:
             await (self._ledger.change(record.id, change) if change else self._ledger.forget(record.id))
         except StoreError as error:
             logger.error("Write %s is not yet settled: %s", record.id, error)
-            self._unsettled.append((record.id, change or (lambda record: None)))
+            self._unsettled.add(record.id, change or (lambda record: None))
 
-    def _answer(self, action: str, record: WriteRecord) -> ReachResponse:
+    def _answer(self, action: str, record: WriteRecord, request: ReachRequest) -> ReachResponse:
         if action == "conflict":
             message = "This idempotency key was already used with other arguments. Nothing was sent."
             return ReachResponse.failure("key_conflict", message)
@@ -154,9 +170,11 @@ class _Ledger:
             return ReachResponse("unknown", source="duplicate", error=error, write_id=record.id)
         assert record.result is not None
         response = from_record(record.result, "duplicate")
-        response.warn(
-            "duplicate", f"Nothing was sent: the same write was made {when}, and this is its result."
-        )
+        if not request.idempotency_key and record.upstream_key == self._upstream_key(request):
+            fate = "The first reply to this call was lost. The write was made once"
+        else:
+            fate = f"Nothing was sent: the same write was made {when}"
+        response.warn("duplicate", f"{fate}, and this is its result.")
         return response
 
     def _held(self, record: WriteRecord, when: str) -> ReachResponse:
@@ -176,11 +194,15 @@ class _Ledger:
         return response
 
 
+def _undoing(before: WriteRecord | None, after: WriteRecord) -> Change:
+    return lambda record: before if record == after else record
+
+
 def _settlement(claimed: WriteRecord, response: ReachResponse, may_have_landed: bool) -> Change | None:
     """How the record changes; None if it is of no further use."""
     if response.status == "unknown":
         resendable = claimed.resendable or bool(response.error and response.error.retryable)
-        return lambda record: replace(record, state="unknown", may_have_landed=True, resendable=resendable)
+        return lambda record: doubted(record, resendable=resendable)
     is_asked_for = claimed.key or claimed.attempts or claimed.dedupe_until
     if not is_asked_for or not (may_have_landed or response.ok):
         return None
@@ -190,6 +212,10 @@ def _settlement(claimed: WriteRecord, response: ReachResponse, may_have_landed: 
             status="partial", data=None, warnings=["not_recorded: The result was too large to keep."]
         )
     return lambda record: finished(record, result)
+
+
+def doubted(record: WriteRecord, *, resendable: bool) -> WriteRecord:
+    return replace(record, state="unknown", may_have_landed=True, resendable=resendable)
 
 
 def finished(record: WriteRecord, result: dict[str, Any]) -> WriteRecord | None:

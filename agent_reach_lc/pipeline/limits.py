@@ -106,6 +106,7 @@ class _Budgets:
         alerts: list[tuple[str, str]] = []
 
         def step(states: list[Any]) -> tuple[Budget | None, list[Any] | None]:
+            alerts.clear()
             states = [state or {"calls": 0, "tokens": 0, "alerts": 0} for state in states]
             pairs = list(zip(self._budgets, states, strict=True))
             if calls > 0 and (

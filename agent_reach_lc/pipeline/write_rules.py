@@ -2,11 +2,19 @@
 
 import os
 import socket
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import new_id
 from agent_reach_lc.store.interfaces import WriteRecord
+
+CALL_UNIT = "call "
+"""Opens the unit of work of one call to a gateway, whose attempts are its deliveries."""
+AFTER_LOSS = "after"
+"""The attempt under which other calls name a call whose reply never came."""
+DELIVERY_UNIT = "delivery "
+"""Opens the unit of work of a long task. A new attempt at it begins only once the last has lost its worker."""
 
 _HOST = socket.gethostname()
 _BOOT = new_id()[:8]
@@ -28,6 +36,14 @@ def this_process() -> str:
     return f"{_HOST} {os.getpid()} {_BOOT}"
 
 
+def own_call(attempts: Mapping[str, str]) -> str | None:
+    """The gateway call that a write is a delivery of."""
+    calls = (
+        unit for unit, attempt in attempts.items() if unit.startswith(CALL_UNIT) and attempt != AFTER_LOSS
+    )
+    return next(calls, None)
+
+
 def has_lost_its_sender(record: WriteRecord, now: float) -> bool:
     if record.state != "sending":
         return False
@@ -46,7 +62,7 @@ def has_lost_its_sender(record: WriteRecord, now: float) -> bool:
 
 def decide(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
     """The verdict, and the records to save."""
-    orphans = [record for record in earlier if has_lost_its_sender(record, write.started)]
+    orphans = [r for r in earlier if has_lost_its_sender(r, write.started) or _is_taken_over(r, write)]
     for record in orphans:
         record.state, record.may_have_landed = "unknown", True
     if (same := _same_write(write, earlier)) is not None:
@@ -54,6 +70,13 @@ def decide(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, lis
     else:
         verdict, changed = _hold_or_send(write, earlier)
     return verdict, [*orphans, *changed]
+
+
+def _is_taken_over(record: WriteRecord, write: WriteRecord) -> bool:
+    return record.state == "sending" and any(
+        unit.startswith(DELIVERY_UNIT) and record.attempts.get(unit, attempt) != attempt
+        for unit, attempt in write.attempts.items()
+    )
 
 
 def _same_write(write: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord | None:
@@ -90,10 +113,12 @@ def _repeat(write: WriteRecord, same: WriteRecord) -> tuple[Verdict, list[WriteR
 def _hold_or_send(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
     """A model that tries again rewords, so a differing write may be an unaccounted one in other words."""
     mark = jsontext.digest(write.fingerprint)[:12]
+    # A hold whose reply was lost is shown again, and not taken as asked for twice.
+    own = [jsontext.digest(call)[:12]] if (call := own_call(write.attempts)) else []
     suspects = [
         record
         for record in (earlier if not write.key else ())
-        if mark not in record.held
+        if (mark not in record.held or any(shown in record.held for shown in own))
         and record.fingerprint != write.fingerprint
         and record.attempts.keys() & write.attempts.keys()
         and (
@@ -104,7 +129,7 @@ def _hold_or_send(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdi
     if not suspects:
         return Verdict("send", write), [write]
     for record in suspects:
-        record.held = [*record.held[-_MAX_REMEMBERED:], mark]
+        record.held = [*record.held[-_MAX_REMEMBERED:], mark, *own]
     return Verdict("hold", max(suspects, key=lambda record: _likeness(record, write))), suspects
 
 

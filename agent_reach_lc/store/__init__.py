@@ -1,4 +1,4 @@
-"""State that outlives a call: the ledger, the cache, limits, history, cut results and learned intents."""
+"""State that outlives a call: the ledger, the cache, limits, history, cut results, intents, tasks and traces."""
 
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.store.interfaces import Store
@@ -8,8 +8,17 @@ _SQLITE = "sqlite:///"
 
 
 def open_store(url: str | None) -> Store:
-    """Open `sqlite:///relative/path` or `sqlite:////absolute/path`; with None, a store in memory."""
-    if url is not None and (not str(url).startswith(_SQLITE) or url == _SQLITE):
+    """Open `sqlite:///path`, `redis://...` or `rediss://...`; with None, a store in memory."""
+    if url is None:
+        return open_sqlite(":memory:")
+    url = str(url).strip()
+    if url.lower().startswith(("redis://", "rediss://")):
+        from agent_reach_lc.store.redis import open_redis
+
+        return open_redis(url)
+    if not url.startswith(_SQLITE) or url == _SQLITE:
         # The URL is not quoted, as it may hold a password.
-        raise StoreError("A store is given as sqlite:///relative/path.db or sqlite:////absolute/path.db.")
-    return open_sqlite(url.removeprefix(_SQLITE) if url else ":memory:")
+        raise StoreError(
+            "A store is given as sqlite:///relative/path.db, sqlite:////absolute/path.db or redis://host:port/0."
+        )
+    return open_sqlite(url.removeprefix(_SQLITE))

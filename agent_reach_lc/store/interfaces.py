@@ -1,10 +1,26 @@
-"""What the pipeline asks of a store: one small Protocol for each concern. Any call may raise `StoreError`."""
+"""What the pipeline asks of a store: one small Protocol for each concern. Any call may raise `StoreError`.
+
+A function that is given to an atomic change may be run more than once, and only its last run counts.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
+from agent_reach_lc.errors import StoreError
+from agent_reach_lc.store.traces import Traces
+
 T = TypeVar("T")
+
+HISTORY_DAYS = 90
+MAX_INTENTS_PER_TOOL = 200
+VECTOR_BYTES = 512 << 20
+VECTOR_LIFE_S = 180 * 86_400
+LEDGER_FULL = "The ledger is full of unresolved writes. Resolve some to make room."
+
+
+class UnconfirmedChange(StoreError):
+    """The store may have made the change, or not. After any other `StoreError`, it has not."""
 
 
 @dataclass(slots=True)
@@ -167,18 +183,35 @@ class Documents(Protocol):
     async def all(self, kind: str) -> dict[str, Any]:
         """The records of a kind, in the order of their keys."""
 
+    async def keys(self, kind: str, *, last: int = -1) -> list[str]:
+        """The keys of a kind in order, or the last few. Records that have just expired may be among them."""
+
+    async def count(self, kind: str) -> int:
+        """How many `keys` there are."""
+
+    async def put(self, documents: Sequence[tuple[str, str, Any]], keep_until: float = float("inf")) -> None:
+        """Save records, each given as its kind, key and body. None deletes."""
+
     async def update(
         self, kind: str, key: str, step: Callable[[Any], tuple[T, Any]], keep_until: float = float("inf")
     ) -> T:
         """Atomically show `step` the record (None if new), and save the one it returns beside its verdict.
 
-        None deletes the record, and `...` leaves it as it is. `step` may be run more than once.
+        None deletes the record, and `...` leaves it as it is.
         """
 
 
 @dataclass(frozen=True, slots=True)
+class Broker:
+    """Where tasks are queued for workers."""
+
+    url: str = field(repr=False)
+    prefix: str
+
+
+@dataclass(frozen=True, slots=True)
 class Store:
-    """`is_shared` says whether other processes may use it too."""
+    """`is_shared` says whether other processes may use it too. With no `broker`, tasks run where they begin."""
 
     ledger: Ledger
     cache: ReadCache
@@ -187,5 +220,7 @@ class Store:
     results: Results
     knowledge: Knowledge
     documents: Documents
+    traces: Traces
     is_shared: bool
     close: Callable[[], None]
+    broker: Broker | None = None

@@ -8,10 +8,17 @@ from agent_reach_lc.store.sqlite.documents import SqliteDocuments
 from agent_reach_lc.store.sqlite.knowledge import SqliteKnowledge
 from agent_reach_lc.store.sqlite.ledger import SqliteLedger
 from agent_reach_lc.store.sqlite.tables import SqliteCache, SqliteHistory, SqliteMeters, SqliteResults
+from agent_reach_lc.store.sqlite.traces import SqliteTraces
 
 
 def open_sqlite(location: str) -> Store:
     database = Database(None if location == ":memory:" else Path(location).expanduser().absolute())
+    traces = SqliteTraces(database.path)
+
+    def close() -> None:
+        database.close()
+        traces.close()
+
     return Store(
         SqliteLedger(database),
         SqliteCache(database),
@@ -20,6 +27,7 @@ def open_sqlite(location: str) -> Store:
         SqliteResults(database),
         SqliteKnowledge(database),
         SqliteDocuments(database),
+        traces,
         is_shared=database.path is not None,
-        close=database.close,
+        close=close,
     )

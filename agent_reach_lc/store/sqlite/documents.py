@@ -1,7 +1,7 @@
 """Small shared records, on SQLite."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
@@ -28,21 +28,46 @@ class SqliteDocuments:
         )
         return {key: jsontext.loads(text) for key, text in rows}
 
+    async def keys(self, kind: str, *, last: int = -1) -> list[str]:
+        query = "SELECT key FROM documents WHERE kind = ? ORDER BY key DESC LIMIT ?"
+        rows = await self._database.run(
+            lambda connection: connection.execute(query, (kind, last)).fetchall(), "read"
+        )
+        return [key for (key,) in reversed(rows)]
+
+    async def count(self, kind: str) -> int:
+        query = "SELECT count(*) FROM documents WHERE kind = ?"
+        return await self._database.run(
+            lambda connection: int(connection.execute(query, (kind,)).fetchone()[0]), "read"
+        )
+
+    async def put(self, documents: Sequence[tuple[str, str, Any]], keep_until: float = float("inf")) -> None:
+        def work(connection: Connection) -> None:
+            for document in documents:
+                _save(connection, *document, keep_until)
+
+        await self._database.run(work, "ledger")
+
     async def update(
         self, kind: str, key: str, step: Callable[[Any], tuple[T, Any]], keep_until: float = float("inf")
     ) -> T:
         def work(connection: Connection) -> T:
-            connection.execute("DELETE FROM documents WHERE keep_until <= ?", (time.time(),))
             text = _text_of(connection, kind, key)
             verdict, body = step(text and jsontext.loads(text))
-            if body is None:
-                connection.execute("DELETE FROM documents WHERE kind = ? AND key = ?", (kind, key))
-            elif body is not ...:
-                row = (kind, key, keep_until, jsontext.dumps(body))
-                connection.execute("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?)", row)
+            if body is not ...:
+                _save(connection, kind, key, body, keep_until)
             return verdict
 
         return await self._database.run(work, "ledger")
+
+
+def _save(connection: Connection, kind: str, key: str, body: Any, keep_until: float) -> None:
+    connection.execute("DELETE FROM documents WHERE keep_until <= ?", (time.time(),))
+    if body is None:
+        connection.execute("DELETE FROM documents WHERE kind = ? AND key = ?", (kind, key))
+    else:
+        row = (kind, key, keep_until, jsontext.dumps(body))
+        connection.execute("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?)", row)
 
 
 def _text_of(connection: Connection, kind: str, key: str) -> str | None:

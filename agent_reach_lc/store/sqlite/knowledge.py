@@ -4,12 +4,9 @@ import time
 from dataclasses import astuple
 from sqlite3 import Connection
 
-from agent_reach_lc.store.interfaces import LearnedIntent
+from agent_reach_lc.store.interfaces import MAX_INTENTS_PER_TOOL, VECTOR_BYTES, VECTOR_LIFE_S, LearnedIntent
 from agent_reach_lc.store.sqlite.database import Database, Pruner
 
-MAX_INTENTS_PER_TOOL = 200
-_VECTOR_BYTES = 512 << 20
-_VECTOR_LIFE_S = 180 * 86_400
 _MATCHING = (
     "coalesce(principal = :principal, 1) AND coalesce(tool_id = :tool, 1) AND coalesce(intent = :intent, 1)"
 )
@@ -18,7 +15,7 @@ _MATCHING = (
 class SqliteKnowledge:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._pruner = Pruner("vectors", _VECTOR_BYTES)
+        self._pruner = Pruner("vectors", VECTOR_BYTES)
 
     async def add_intent(self, learned: LearnedIntent) -> None:
         def work(connection: Connection) -> None:
@@ -72,7 +69,7 @@ class SqliteKnowledge:
 
     async def put_vectors(self, vectors: dict[str, bytes]) -> None:
         def work(connection: Connection) -> None:
-            keep_until = time.time() + _VECTOR_LIFE_S
+            keep_until = time.time() + VECTOR_LIFE_S
             self._pruner.note(connection, sum(map(len, vectors.values())))
             rows = [(key, keep_until, len(vector), vector) for key, vector in vectors.items()]
             connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import StoreError
-from agent_reach_lc.store.interfaces import WriteRecord
+from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord
 from agent_reach_lc.store.sqlite.database import Database, Pruner
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ class SqliteLedger:
             (used,) = connection.execute("SELECT total(size) FROM writes WHERE keep_until IS NULL").fetchone()
             self._room = self._max_bytes - used
         if self._room < 0:
-            raise StoreError("The ledger is full of unresolved writes. Resolve some to make room.")
+            raise StoreError(LEDGER_FULL)
 
 
 def _scope(record: WriteRecord) -> str:

@@ -8,14 +8,13 @@ from typing import Any, TypeVar
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import StoreError
-from agent_reach_lc.store.interfaces import CachedRead, Event, OutcomeCount
+from agent_reach_lc.store.interfaces import HISTORY_DAYS, CachedRead, Event, OutcomeCount
 from agent_reach_lc.store.sqlite.database import Database, Pruner
 
 T = TypeVar("T")
 
 _ROW_OVERHEAD = 150
 _FILE_FACTOR = 8
-_HISTORY_DAYS = 90
 
 
 class _Table:
@@ -96,7 +95,7 @@ class SqliteHistory(_Table):
                 "INSERT INTO outcomes VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
                 map(astuple, counts),
             )
-            connection.execute(f"DELETE FROM outcomes WHERE day < date('now', '-{_HISTORY_DAYS} days')")
+            connection.execute(f"DELETE FROM outcomes WHERE day < date('now', '-{HISTORY_DAYS} days')")
 
         await self._database.run(work)
 
@@ -107,7 +106,7 @@ class SqliteHistory(_Table):
         ]
 
     async def add_event(self, event: Event) -> None:
-        text, keep_until = jsontext.dumps(asdict(event)), event.at + _HISTORY_DAYS * 86_400
+        text, keep_until = jsontext.dumps(asdict(event)), event.at + HISTORY_DAYS * 86_400
         await self._database.run(
             lambda connection: self._insert(connection, keep_until=keep_until, text=text)
         )
