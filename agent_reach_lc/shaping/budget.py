@@ -8,7 +8,7 @@ from agent_reach_lc.shaping import omissions
 from agent_reach_lc.shaping.excerpt import LEFT_OUT, Excerpt
 from agent_reach_lc.shaping.filling import Draft, fill
 from agent_reach_lc.shaping.planning import Planner
-from agent_reach_lc.shaping.size import rough_length
+from agent_reach_lc.shaping.size import rough_length, sampled_length
 from agent_reach_lc.shaping.tables import compact
 from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens, typical_cost
 
@@ -58,7 +58,9 @@ def whole_text(
 ) -> str | None:
     """All of `data`, or None if it is over the budget."""
     longest = max_tokens * _MAX_CHARACTERS_PER_TOKEN
-    if rough_length(data, longest * _MAX_COMPACTION) > longest * _MAX_COMPACTION:
+    most = longest * _MAX_COMPACTION
+    # A wrong guess loses nothing: a cut that has room for everything is whole too.
+    if sampled_length(data) > 2 * most or rough_length(data, most) > most:
         return None
     value = {**header, "data": data} if header else data
     text = encodable(value) if isinstance(value, str) else dumps(value)

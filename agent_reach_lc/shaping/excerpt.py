@@ -1,7 +1,10 @@
 """Carries out a plan: copies the part of a result that is shown, and records what is not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice, takewhile
+from operator import itemgetter
 from typing import Any
 
 from agent_reach_lc.shaping.outline import Each, Place, entry_keys
@@ -17,6 +20,8 @@ _MARK_LENGTH = 20
 _ALWAYS_WHOLE = 2 * _MARK_LENGTH
 _MAX_UNBROKEN = 400
 _NESTED = (dict, list)
+_PLAIN = {int, float, bool, type(None)}
+_MANY = 8
 
 
 @dataclass(slots=True)
@@ -68,7 +73,7 @@ class Excerpt:
         return self._copy_object(value, place, steps) or LEFT_OUT
 
     def _copy_text(self, text: str, place: Place, steps: Steps) -> str:
-        limit = self.plan.characters.get(place, FIRST_CHARACTERS if place.parent else 0)
+        limit = self._limit(place)
         if len(text) <= limit + _MARK_LENGTH:
             return text
         # Part of a link or a cursor is no use.
@@ -84,21 +89,56 @@ class Excerpt:
             self._note_rows(place, RowGap(steps, shown, len(items)))
         if each is None or not shown:
             return LEFT_OUT
-        kept = [self._copy(items[index], each, (*steps, index)) for index in shown]
+        kept = self._copy_column([items[index] for index in shown], each, lambda row: (*steps, shown[row]))
         # A mark among objects would stop them from being a table.
         if len(shown) < len(items) and (place.is_repeated or not isinstance(kept[0], dict)):
             kept.append(f"{LEFT_OUT}[+{len(items) - len(shown)} items]")
         return kept
 
-    def _copy_object(self, found: dict[str, Any], place: Place, steps: Steps) -> dict[str, Any]:
+    def _copy_column(self, values: list[Any], place: Place, steps_of: Callable[[int], Steps]) -> list[Any]:
+        """`_copy` for many values at one place. Like records go field by field, which is far quicker."""
+        if len(values) >= _MANY:
+            kinds = set(map(type, values))
+            if kinds <= _PLAIN or (
+                kinds == {str} and max(map(len, values)) <= self._limit(place) + _MARK_LENGTH
+            ):
+                return values
+            if kinds == {dict} and self._are_like_records(values, place):
+                self._copy_object(values[0], place, steps_of(0))  # Notes the fields that all of them lack.
+                columns = {
+                    key: self._copy_column(
+                        list(map(itemgetter(key), values)), child, partial(_steps_of_field, steps_of, key)
+                    )
+                    for key, child in self._fields_shown(place)
+                    if key in values[0]
+                }
+                if columns:
+                    return [
+                        dict(zip(columns, line, strict=False)) for line in zip(*columns.values(), strict=True)
+                    ]
+        return [self._copy(value, place, steps_of(row)) for row, value in enumerate(values)]
+
+    def _are_like_records(self, objects: list[dict[str, Any]], place: Place) -> bool:
+        keys = objects[0].keys()
+        return (
+            bool(keys) and Each.ENTRY not in place.children and all(found.keys() == keys for found in objects)
+        )
+
+    def _limit(self, place: Place) -> int:
+        return self.plan.characters.get(place, FIRST_CHARACTERS if place.parent else 0)
+
+    def _fields_shown(self, place: Place) -> list[tuple[str, Place]]:
         if place not in self._shown_fields:
             self._shown_fields[place] = [
                 (key, child)
                 for key, child in place.children.items()
                 if isinstance(key, str) and child in self.plan.rows
             ]
+        return self._shown_fields[place]
+
+    def _copy_object(self, found: dict[str, Any], place: Place, steps: Steps) -> dict[str, Any]:
         kept = {}
-        for key, child in self._shown_fields[place]:
+        for key, child in self._fields_shown(place):
             if key in found:
                 value = found[key]
                 # Most values are short scalars, and a call for each would be most of the work.
@@ -131,6 +171,10 @@ class Excerpt:
     def _note_rows(self, place: Place, gap: RowGap) -> None:
         if place not in self.rows or gap.total > self.rows[place].total:
             self.rows[place] = gap
+
+
+def _steps_of_field(steps_of: Callable[[int], Steps], key: str, row: int) -> Steps:
+    return (*steps_of(row), key)
 
 
 def _positions_of(kept: dict[str, Any], found: dict[str, Any]) -> list[int]:

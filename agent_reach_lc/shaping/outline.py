@@ -30,6 +30,8 @@ class Each(Enum):
     ENTRY = "*"
     """The values of a map: an object whose keys are data, such as ids or dates."""
 
+    __hash__ = object.__hash__  # Enum's own is Python code, and these are looked up for every value.
+
 
 class Place:
     def __init__(

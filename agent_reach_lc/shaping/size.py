@@ -2,6 +2,10 @@
 
 from typing import Any
 
+_LONG = 100
+_SAMPLES = 8
+_HUGE = 2000
+
 
 def rough_length(value: Any, limit: float = float("inf")) -> int:
     """About how many characters `value` has as JSON. Stops as soon as that is more than `limit`."""
@@ -22,3 +26,16 @@ def rough_length(value: Any, limit: float = float("inf")) -> int:
             if length > limit:
                 return length
     return length
+
+
+def sampled_length(value: Any, depth: int = 0) -> int:
+    """A quick guess at `rough_length`, from the long lists near the top. Of anything else it knows nothing."""
+    if isinstance(value, list) and len(value) > _LONG:
+        # The median, so that one huge item does not pass for the size of them all.
+        sizes = sorted(rough_length(item, _HUGE) for item in value[:: len(value) // _SAMPLES])
+        return sizes[len(sizes) // 2] * len(value)
+    if isinstance(value, dict) and depth < 2 and len(value) <= _LONG:
+        return sum(
+            sampled_length(inner, depth + 1) for inner in value.values() if isinstance(inner, dict | list)
+        )
+    return 0

@@ -21,6 +21,7 @@ from agent_reach_lc.jsontext import dumps
 _ABSENT: Any = object()
 
 _TABLE_KEYS = frozenset({"shared_by_these_rows", "absent_mark", "columns", "rows"})
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _TABLE_OVERHEAD = 45
 _MAX_DEPTH = 40
 # Parallel lists are easy to line up only while they are short.
@@ -59,6 +60,8 @@ def all_same(values: list[Any]) -> bool:
     first = values[0]
     if values.count(first) < len(values):
         return False
+    if isinstance(first, dict | list):
+        return dumps(values) == dumps([first] * len(values))
     return isinstance(first, str) or len(set(map(repr, values))) == 1
 
 
@@ -101,10 +104,12 @@ def _table(rows: list[Any], row_keys: list[str] | None, depth: int) -> dict[str,
         mark = table["absent_mark"] = _unused_mark(varying)
     table["columns"] = [column.name for column in varying]
     written = [
-        [mark if cell is _ABSENT else _compact(cell, depth + 1) for cell in column.cells]
+        column.cells
+        if _SCALARS.issuperset(map(type, column.cells))
+        else [mark if cell is _ABSENT else _compact(cell, depth + 1) for cell in column.cells]
         for column in varying
     ]
-    lines = [list(line) for line in zip(*written, strict=True)] if written else [[] for _ in rows]
+    lines = list(map(list, zip(*written, strict=True))) if written else [[] for _ in rows]
     table["rows"] = lines if row_keys is None else dict(zip(row_keys, lines, strict=True))
     return table
 
@@ -122,6 +127,9 @@ def _split_into_columns(
         cells = [row.get(key, _ABSENT) for row in rows]
         if all_same(cells):
             shared.append(_Column(name, cells, len(key) + 3))
+            continue
+        if _SCALARS.issuperset(map(type, cells)):
+            varying.append(_Column(name, cells, len(key) + 3))
             continue
         objects = [cell if isinstance(cell, dict) else {} for cell in cells]
         if depth < _MAX_DEPTH and any(objects) and _are_alike(objects):
