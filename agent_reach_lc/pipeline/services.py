@@ -1,5 +1,6 @@
 """What the stages of one `Reach` share."""
 
+import copy
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ class Options:
 
 
 class Services:
+    _version: "Services"
+
     def __init__(
         self,
         registry: Registry,
@@ -56,20 +59,26 @@ class Services:
         )
         self._run = run
         self._wire = None if options.http_client is None else open_wire(options.http_client)
-        self.after_fork()
+        self._shared: dict[tuple[Any, ...], Any] = {}
+        self._lock = threading.RLock()
+        self.chains: dict[str, Next] = {}
+        self.use(registry)
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self.chains: dict[str, Next] = {}
-        self._shared: dict[tuple[Any, ...], Any] = {}
-        self._lock = threading.RLock()
+        forks.inherited.append(self._shared)
+        self._shared, self._lock = {}, threading.RLock()
+        self.use(self.registry)
 
     def use(self, registry: Registry) -> None:
-        self.registry, self.chains = registry, {}
+        """Calls run on a copy that keeps one registry, so that none sees a change while it is under way."""
+        version = copy.copy(self)
+        version.registry, version.chains, version._version = registry, {}, version
+        self.registry, self._version = registry, version
 
     def call(self, request: ReachRequest) -> Awaitable[ReachResponse]:
         """Send a request down its tool's whole chain."""
-        return self._run(request, self)
+        return self._run(request, self._version)
 
     def shared(self, *key: Any, make: Callable[[], T]) -> T:
         """State that several tools share, such as an upstream's breaker. It outlives a change of registry."""
@@ -80,9 +89,7 @@ class Services:
             return found
 
     def wire(self) -> Wire:
-        with self._lock:
-            self._wire = self._wire or open_wire(None)
-            return self._wire
+        return self._wire or self.shared("wire", make=lambda: open_wire(None))
 
     def credential_of(self, tool: ToolEntry) -> Credential[Any] | None:
         for name in self.registry.credential_names(tool):
