@@ -186,7 +186,7 @@ class Provider:
 
 
 def _local_reach(entry: dict[str, Any], given: Registration, store: str | None) -> Reach:
-    """It checks arguments and answers a repeated key. Retries, limits and trimming are the gateway's."""
+    """It checks arguments and answers a repeated key. Retries, limits, trimming and tracing are the gateway's."""
     tool = {
         **entry,
         **({"parameters": given.input_schema} if given.input_schema else {}),
@@ -198,7 +198,7 @@ def _local_reach(entry: dict[str, Any], given: Registration, store: str | None) 
         "return_schema": {"max_tokens": _UNCUT_TOKENS},
     }
     return Reach.from_registry(
-        {"tools": [tool], "upstreams": {"*": {"breaker": {"failures": 0}}}}, store=store
+        {"tools": [tool], "upstreams": {"*": {"breaker": {"failures": 0}}}}, store=store, tracing=False
     )
 
 
