@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from agent_reach_lc.langchain.middleware import ReachMiddleware
     from agent_reach_lc.langchain.retriever import ReachToolRetriever
     from agent_reach_lc.langchain.router import ReachRouter
+    from agent_reach_lc.pipeline.task import current_task, report_progress
     from agent_reach_lc.protocol import ApprovalRequest, CallContext, ReachResponse
     from agent_reach_lc.reach import Reach
+    from agent_reach_lc.tasks.model import Progress, Task, TaskEnded
     from agent_reach_lc.teams.attempt import Attempt
     from agent_reach_lc.teams.trouble import Declined
     from agent_reach_lc.toolkit import ReachToolkit
@@ -41,6 +43,7 @@ __all__ = [
     "GatewayError",
     "Match",
     "Principal",
+    "Progress",
     "Provider",
     "Reach",
     "ReachAgentExecutor",
@@ -56,9 +59,13 @@ __all__ = [
     "ReachToolkit",
     "RegistryError",
     "StoreError",
+    "Task",
+    "TaskEnded",
     "ToolError",
     "Tracing",
     "Weights",
+    "current_task",
+    "report_progress",
 ]
 
 # Each name is imported at its first use, so that importing the package loads no framework.
@@ -83,8 +90,10 @@ _HOMES = {
     "langchain.middleware": ("ReachMiddleware",),
     "langchain.retriever": ("ReachToolRetriever",),
     "langchain.router": ("ReachRouter",),
+    "pipeline.task": ("current_task", "report_progress"),
     "protocol": ("ApprovalRequest", "CallContext", "ReachResponse"),
     "reach": ("Reach",),
+    "tasks.model": ("Progress", "Task", "TaskEnded"),
     "teams.attempt": ("Attempt",),
     "teams.trouble": ("Declined",),
     "toolkit": ("ReachToolkit",),

@@ -94,6 +94,7 @@ class ReachResponse:
     write_id: str | None = None
     approval: ApprovalRequest | None = None
     fallback_agent: str | None = None
+    task_id: str | None = None
 
     @classmethod
     def failure(

@@ -2,7 +2,20 @@
 
 import typer
 
-from agent_reach_lc.cli import agents, calls, catalog, crew, discovery, imports, mcp, registry, serve, writes
+from agent_reach_lc.cli import (
+    agents,
+    calls,
+    catalog,
+    crew,
+    discovery,
+    imports,
+    mcp,
+    registry,
+    serve,
+    tasks,
+    worker,
+    writes,
+)
 from agent_reach_lc.cli.console import fail
 from agent_reach_lc.errors import ReachError
 
@@ -30,6 +43,8 @@ app.add_typer(crew.app, name="crew")
 app.command()(serve.serve)
 app.command("mcp")(mcp.serve)
 app.add_typer(catalog.app, name="catalog")
+app.command()(worker.worker)
+app.add_typer(tasks.app, name="tasks")
 
 
 def main() -> None:

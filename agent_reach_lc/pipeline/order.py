@@ -27,6 +27,7 @@ from agent_reach_lc.pipeline import (
     replay,
     result_validation,
     retry,
+    task,
     trim,
 )
 from agent_reach_lc.pipeline.services import Services
@@ -47,6 +48,7 @@ STAGES: tuple[StageBuilder, ...] = (
     dry_run.build,  # returns a write unsent
     approval.build,  # asks a person
     lease.build,  # refuses a write from an agent that no longer holds its task
+    task.build,  # accepts a long task; its worker comes back here, and goes on
     ledger.build,  # records a write before it is sent, and answers its repeats
     fallback.build,  # another tool, a stale result, an agent, a message
     cache.build,  # serves a read again; makes a write invalidate it
@@ -66,13 +68,27 @@ STAGES: tuple[StageBuilder, ...] = (
     limits.build_rate_limit,
     lease.build,  # again, as the waits above may have outlasted it
     credentials.build,  # adds secrets, and hides them in what comes back
+    task.build_callback,  # tells a provider where to send the result
     attempt.build,  # the timeout and the concurrency cap
 )
+_FOR_RESULTS = {
+    present.build,
+    outcome.build,
+    trim.build,
+    adapters.build_response,
+    health.build,
+    result_validation.build,
+}
 
 
 def build_chain(tool: ToolEntry, services: Services) -> Next:
     connector = open_connector(tool, services)
     return _chain((build(tool, services) for build in STAGES), connector.send)
+
+
+def build_result_chain(tool: ToolEntry, services: Services, reply: Next) -> Next:
+    """The stages that a result climbs when it comes by callback."""
+    return _chain((build(tool, services) for build in STAGES if build in _FOR_RESULTS), reply)
 
 
 def _chain(stages: Iterable[Stage | None], last: Next) -> Next:

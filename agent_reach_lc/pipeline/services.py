@@ -23,6 +23,7 @@ from agent_reach_lc.wire import HttpClient, Wire, open_wire
 
 T = TypeVar("T")
 Approver: TypeAlias = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+TaskAcceptor: TypeAlias = Callable[[ToolEntry, ReachRequest], Awaitable[ReachResponse]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +40,7 @@ class Options:
 
 class Services:
     _version: "Services"
+    _accept_task: TaskAcceptor
 
     def __init__(
         self,
@@ -75,6 +77,15 @@ class Services:
         version = copy.copy(self)
         version.registry, version.chains, version._version = registry, {}, version
         self.registry, self._version = registry, version
+
+    @property
+    def accept_task(self) -> TaskAcceptor:
+        """Set by `Tasks`, which is a layer above."""
+        return self._accept_task
+
+    @accept_task.setter
+    def accept_task(self, accept: TaskAcceptor) -> None:
+        self._accept_task = self._version._accept_task = accept
 
     def call(self, request: ReachRequest) -> Awaitable[ReachResponse]:
         """Send a request down its tool's whole chain."""

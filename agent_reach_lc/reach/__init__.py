@@ -30,6 +30,7 @@ from agent_reach_lc.registry.loader import Source
 from agent_reach_lc.shaping.tokens import TokenCounter, estimate_tokens
 from agent_reach_lc.store import open_store
 from agent_reach_lc.store.interfaces import Event
+from agent_reach_lc.tasks import Tasks
 from agent_reach_lc.tracing.events import Events
 from agent_reach_lc.tracing.settings import Tracing
 from agent_reach_lc.wire import HttpClient
@@ -49,6 +50,7 @@ class Reach(Discovering, Records):
     ) -> None:
         self._services, self._finder, self._base, self._load = services, finder, base, load
         self.desk, self.catalog = desk, catalog
+        self.tasks = Tasks(services, self._caller)
 
     @classmethod
     def from_registry(
@@ -143,7 +145,11 @@ class Reach(Discovering, Records):
         self._finder.registry_changed()
 
     async def aclose(self) -> None:
-        """Release connections and files. It is optional, and a later call opens them again."""
+        """Release connections and files. It is optional, and a later call opens them again.
+
+        It first waits for the tasks that run in this process.
+        """
+        await self.tasks.aclose()
         await self._services.aclose()
 
     close = sync_twin(aclose)

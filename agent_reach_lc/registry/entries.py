@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, PositiveFloat, PrivateAttr
+from pydantic import Field, JsonValue, PositiveFloat, PrivateAttr, model_validator
 
 from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry.agents import AgentEntry
-from agent_reach_lc.registry.base import JmesPath, Name, Rule, Section, Several
+from agent_reach_lc.registry.base import Folded, JmesPath, Name, Rule, Section, Several
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, Auth, BearerEntry, CredentialEntry
 from agent_reach_lc.registry.crews import CrewPlan
 from agent_reach_lc.registry.deprecation import Deprecated
@@ -26,8 +26,10 @@ from agent_reach_lc.registry.policies import (
     RateLimit,
     RetryPolicy,
     ReturnSchema,
+    TaskPolicy,
     Throttling,
     UpstreamPolicy,
+    with_task_defaults,
 )
 
 FORMAT_VERSION = 1
@@ -58,6 +60,9 @@ class ToolEntry(Section):
     """By default true for GET and HEAD, and false for everything else."""
     idempotent: bool | None = None
     """Whether a write is safe to send twice with one key. By default true for PUT and DELETE."""
+    mode: Annotated[Literal["call", "task"], Folded] = "call"
+    """With `task`, a call returns `pending` and a task id at once, and the work goes on in the background."""
+    task: TaskPolicy = Field(default_factory=TaskPolicy)
     timeout_ms: Annotated[PositiveFloat, Field(le=86_400_000)] = 30_000
     """The time for one whole attempt."""
     retry_policy: RetryPolicy = Field(default_factory=RetryPolicy)
@@ -92,6 +97,15 @@ class ToolEntry(Section):
     """`true`, a message, or `{message, use, sunset}`."""
 
     _secrets: tuple[str, ...] = PrivateAttr(default=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_as_a_task(cls, given: Any) -> Any:
+        return with_task_defaults(given)
+
+    @property
+    def calls_back(self) -> bool:
+        return self.mode == "task" and self.task.callback
 
     @property
     def is_read(self) -> bool:
