@@ -31,20 +31,28 @@ def call(
     approve: Annotated[
         bool, typer.Option("--approve", help="Approve this call without being asked.")
     ] = False,
+    wait: Annotated[
+        bool, typer.Option(help="Wait for a long task. --no-wait needs Redis and a worker.")
+    ] = True,
     as_json: options.AsJson = False,
 ) -> None:
     """Call a tool and print what a model would see. Exits with 1 if it failed, 3 if unknown, 4 if pending."""
     approver = {"approver": lambda request: True} if approve else {}
     reach = options.open_reach(registry, store=store, secrets=secrets, writes=writes.value, **approver)
     with reach, reach.context(principal=options.principal_of(principal), agent=agent):
-        response = reach.invoke(tool_id, _parsed(arguments), idempotency_key=key)
+        response = reach.invoke(tool_id, parsed(arguments), idempotency_key=key)
+        if response.task_id and response.status == "pending" and (wait or not reach.tasks.has_workers):
+            from agent_reach_lc.cli.tasks import show_progress
+
+            say(f"Task {response.task_id} is accepted.", err=True)
+            response = reach.tasks.result(response.task_id, on_progress=show_progress)
     if store is None and (response.handle or key or response.status == "unknown"):
         say(
             "With no --store, keys, handles and unknown writes end with this command.",
             style="yellow",
             err=True,
         )
-    _report(response, as_json)
+    report(response, as_json)
 
 
 def read(
@@ -61,7 +69,7 @@ def read(
         response = reach.read(
             handle, query, search=search, offset=offset, principal=options.principal_of(principal)
         )
-    _report(response, as_json)
+    report(response, as_json)
 
 
 def suggest(
@@ -89,7 +97,7 @@ def suggest(
         if sample:
             data = FieldPaths(tool.return_schema.strip_fields).strip(_read_sample(sample))
         else:
-            response = reach.invoke(tool_id, _parsed(arguments), principal=options.principal_of(principal))
+            response = reach.invoke(tool_id, parsed(arguments), principal=options.principal_of(principal))
             if not response.ok:
                 fail(f"{response.text}\nA saved reply can be given with --sample FILE.", 1)
             data = response.data
@@ -112,7 +120,7 @@ def _read_sample(path: Path) -> Any:
         fail(f"{path}: {error}")
 
 
-def _parsed(words: list[str] | None) -> dict[str, Any]:
+def parsed(words: list[str] | None) -> dict[str, Any]:
     """Values stay text, which the pipeline converts wherever the schema asks for another type."""
     from agent_reach_lc import jsontext
 
@@ -131,7 +139,7 @@ def _parsed(words: list[str] | None) -> dict[str, Any]:
     return arguments
 
 
-def _report(response: "ReachResponse", as_json: bool) -> None:
+def report(response: "ReachResponse", as_json: bool) -> None:
     is_rehearsal = response.error is not None and response.error.code == "dry_run"
     if as_json:
         say_json(asdict(response))

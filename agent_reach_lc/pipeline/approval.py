@@ -15,6 +15,10 @@ DENIED = ("approval_denied", "A person declined this call. Nothing was sent.")
 APPROVAL_REQUIRED = CallError("approval_required", "This call needs a person's approval. Nothing was sent.")
 
 
+def approval_id(request: ReachRequest) -> str:
+    return jsontext.digest(request.caller.principal_id, request.tool_id, request.arguments)[:16]
+
+
 def build(tool: ToolEntry, services: Services) -> Stage | None:
     if not tool.requires_approval:
         return None
@@ -22,7 +26,7 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
 
     async def approval(request: ReachRequest, call: Next) -> ReachResponse:
         principal = request.caller.principal_id
-        identity = jsontext.digest(principal, tool.tool_id, request.arguments)[:16]
+        identity = approval_id(request)
         if identity in request.caller.approved:
             return await call(request)
         if not tool.is_read:

@@ -17,6 +17,8 @@ _NEXT_STEP = {
     **dict.fromkeys(
         (
             "held",
+            "task_pending",
+            "cancelled",
             "dry_run",
             "unclear_match",
             "unknown_tool",
@@ -53,6 +55,8 @@ def explain(response: ReachResponse) -> str:
     assert error is not None
     if response.status == "unknown":
         opening, step = "Outcome unknown", _UNKNOWN_BUT_REPEATABLE if error.retryable else _UNKNOWN
+    elif response.status == "pending" and response.task_id:
+        opening, step = "Pending", ""
     else:
         opening = "Not run" if response.status == "pending" else "Failed"
         step = _NEXT_STEP.get(error.code, _TELL_THE_USER)
