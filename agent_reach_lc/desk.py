@@ -46,12 +46,12 @@ class Desk:
         return await in_thread(lambda: self._ranker_of(dict(agents)).rank(task, k=k, allowed=allowed))
 
     def _ranker_of(self, agents: dict[str, AgentEntry]) -> "Ranker":
-        from agent_reach_lc.discovery.catalog import _embeddings_of
+        from agent_reach_lc.discovery.catalog import embeddings_of
         from agent_reach_lc.discovery.ranker import Ranker
 
         with self._indexing:
             if self._indexed is None or self._indexed[0] != agents:
-                self._embeddings = _embeddings_of(self._embeddings)
+                self._embeddings = embeddings_of(self._embeddings)
                 ranker = Ranker(embeddings=self._embeddings, weights=self._weights)
                 ranker.set_documents(map(_document_of, agents.values()))
                 self._indexed = agents, ranker

@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.langchain import tracing
 from agent_reach_lc.langchain.messages import recent_exchanges, requests_of
 from agent_reach_lc.langchain.rebinding import Rebinder
 from agent_reach_lc.langchain.stand_ins import StandIns
@@ -63,6 +64,7 @@ class ExecutorRun:
         offers = [tool.offer for tool in tools.values() if isinstance(tool, ReachTool)]
         self._reach: ReachLike | None = offers[0].reach if offers else None
         self._agent_id = executor.agent_id or (offers[0].owner.agent if offers else None)
+        tracing.join(self._reach, run_manager and run_manager.run_id)
 
     def windowed(self) -> tuple[dict[str, Any], list[Pair]]:
         """The inputs and the steps that the model sees."""
@@ -114,9 +116,9 @@ class ExecutorRun:
         )
         if not trouble or not agents:
             return None
-        brief = fallback.briefing(self._task, trouble, self._as_steps([*self._earlier, *self._turn]))
+        steps = self._as_steps([*self._earlier, *self._turn])
         return Handover(
-            str(self._manager.run_id), trouble, brief, [self._runnable(agent) for agent in agents]
+            str(self._manager.run_id), self._task, trouble, steps, [self._runnable(agent) for agent in agents]
         )
 
     def stand_ins(self) -> StandIns:

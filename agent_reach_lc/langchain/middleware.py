@@ -17,7 +17,7 @@ from agent_reach_lc.caller import Caller, new_id
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.errors import is_pause
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain import context, messages
+from agent_reach_lc.langchain import context, messages, tracing
 from agent_reach_lc.langchain.ordering import OrderedCalls, ToolResult
 from agent_reach_lc.langchain.stand_ins import Answer, StandIns
 from agent_reach_lc.langchain.tools import ReachTool
@@ -139,6 +139,7 @@ class ReachMiddleware(OrderedCalls):
         return fallback.first_attempt(_task_id(state), agent=self._agent_id, intent=intent)
 
     def _narrowed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        tracing.join(self._reach)
         tools, search = _tools_of(request), self._search
         if search:
             met = names_met(messages.steps_of(messages.turns_of(request.messages), tools))
@@ -163,8 +164,7 @@ class ReachMiddleware(OrderedCalls):
             return None
         history = request.state["messages"]
         steps = messages.steps_of(messages.split_task(history)[1], _tools_of(request))
-        brief = fallback.briefing(messages.task_of(history), trouble, steps)
-        return Handover(_task_id(request.state), trouble, brief, agents)
+        return Handover(_task_id(request.state), messages.task_of(history), trouble, steps, agents)
 
     def _stand_ins(self, request: ModelRequest[Any]) -> StandIns:
         return StandIns(

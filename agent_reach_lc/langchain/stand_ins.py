@@ -1,24 +1,23 @@
-"""Runs a fallback agent, of whatever kind, on a briefing."""
+"""Runs the fallback agents, of whatever kind, of an executor or a `create_agent` graph."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel, BaseLanguageModel
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.base import coerce_to_runnable
 
+from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain.tools import ReachTool
-from agent_reach_lc.offers.kits import every_tool, search_and_call
-from agent_reach_lc.offers.searching import MAX_TOOLS
-from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.teams.attempt import Attempt
 from agent_reach_lc.teams.fallback import Handover
+from agent_reach_lc.teams.targets import answer_in, invoke, is_model, takes_messages
+from agent_reach_lc.teams.work import Work
 
 RUN_NAME = "reach_fallback_agent"
-_MAX_GRAPH_STEPS = 80
 
 
 @dataclass(frozen=True)
@@ -39,61 +38,60 @@ class StandIns:
 
     def run(self, handover: Handover, config: RunnableConfig | None) -> Answer | None:
         for agent in handover:
-            with handover.attempt(agent):
-                handover.answer = self._runnable(agent).invoke(handover.brief, config)
+            with handover.attempt(agent, self.reach):
+                handover.answer = self._runnable(agent, handover).invoke(handover.brief, config)
         answer: Answer | None = handover.answer
         return answer
 
     async def arun(self, handover: Handover, config: RunnableConfig | None) -> Answer | None:
         for agent in handover:
-            with handover.attempt(agent):
-                handover.answer = await self._runnable(agent).ainvoke(handover.brief, config)
+            with handover.attempt(agent, self.reach):
+                handover.answer = await self._runnable(agent, handover).ainvoke(handover.brief, config)
         answer: Answer | None = handover.answer
         return answer
 
-    def _runnable(self, agent: Any) -> Runnable[Any, Answer]:
-        if isinstance(agent, AgentEntry):
-            agent = self._from_registry(agent)
-        chain: Runnable[Any, Any]
-        if not isinstance(agent, Runnable) or isinstance(getattr(agent, "bound", agent), BaseLanguageModel):
-            chain = coerce_to_runnable(agent)
-        elif "messages" in getattr(agent, "channels", ()):
-            chain = RunnableLambda(lambda brief: {"messages": [HumanMessage(brief)]}) | agent
-        else:
-            chain = RunnableLambda(lambda brief: {**self.inputs, self.input_key: brief}) | agent
-        return (chain | RunnableLambda(_answer_in)).with_config(run_name=RUN_NAME)
+    def _runnable(self, agent: Any, handover: Handover) -> Runnable[str, Answer]:
+        async def answer(brief: str, config: RunnableConfig) -> Answer:
+            if isinstance(agent, AgentEntry):
+                return await self._from_registry(agent, handover, config)
+            return _answer_in(await invoke(coerce_to_runnable(agent), self._input_for(agent, brief), config))
 
-    def _from_registry(self, entry: AgentEntry) -> Runnable[Any, Any]:
-        from langchain.agents import create_agent
+        return RunnableLambda(lambda brief, config: run_sync(answer(brief, config)), answer, name=RUN_NAME)
 
-        from agent_reach_lc.langchain.ordering import OrderedCalls
-
-        model = entry.llm or self.model
-        if model is None or self.reach is None:
-            raise ValueError(
-                f"The agent {entry.agent_id!r} has no model. Give it an llm, or pass fallback_model=."
-            )
-        tools = select(self.reach, None, agent=entry.agent_id)
-        kit = every_tool if len(tools) <= MAX_TOOLS else search_and_call
-        offered = kit(Offers(self.reach, agent=entry.agent_id), tools)
-        graph: Runnable[Any, Any] = create_agent(
-            model,
-            [ReachTool.of(offer) for offer in offered],
-            system_prompt=entry.system_prompt,
-            middleware=[OrderedCalls()] if offered else [],
-            response_format=self.response_format,
+    def _input_for(self, agent: Any, brief: str) -> Any:
+        if not isinstance(agent, Runnable) or is_model(agent):
+            return brief
+        return (
+            {"messages": [("user", brief)]}
+            if takes_messages(agent)
+            else {**self.inputs, self.input_key: brief}
         )
-        return graph.with_config(recursion_limit=_MAX_GRAPH_STEPS)
+
+    async def _from_registry(self, entry: AgentEntry, handover: Handover, config: RunnableConfig) -> Answer:
+        from agent_reach_lc.langchain.agents import AgentRunner
+
+        assert self.reach
+        runner = AgentRunner(self.reach, self.model, config, response_format=self.response_format)
+        runner.check_models([entry])
+        attempts: list[Attempt] = []
+
+        async def run(attempt: Attempt) -> Any:
+            attempts.append(attempt)
+            return await runner.run(attempt)
+
+        # The handover has lined up this agent's fallbacks already.
+        alone = entry.model_copy(update={"fallback": None})
+        work = Work(self.reach, run, repair=runner.repair, takes_over=(handover.trouble, handover.steps))
+        outcome = await work.ado(alone, self.inputs if entry.input_schema else {}, text=handover.task)
+        if not outcome.ok:
+            raise RuntimeError(outcome.failure)
+        handover.agent_name, handover.warnings = outcome.agent or entry.agent_id, outcome.warnings
+        return Answer(outcome.text, (attempts[-1].state or {}).get("structured_response"))
 
 
 def _answer_in(output: Any) -> Answer:
-    structured = None
-    if isinstance(output, Mapping):
-        structured = output.get("structured_response")
-        output = output["output"] if "output" in output else output["messages"][-1]
-    if isinstance(output, list):  # An executor on Anthropic gives content blocks.
-        output = HumanMessage(output)
-    text = str(output.text) if isinstance(output, BaseMessage) else output
-    if not isinstance(text, str) or not (text.strip() or structured):
-        raise TypeError(f"A fallback agent must answer with text, not {type(output).__name__} or nothing.")
+    structured = output.get("structured_response") if isinstance(output, Mapping) else None
+    text = answer_in(output) if structured is None else jsontext.dumps(structured)
+    if not isinstance(text, str) or not text.strip():
+        raise TypeError(f"A fallback agent must answer with text, not {type(text).__name__} or nothing.")
     return Answer(text, structured)

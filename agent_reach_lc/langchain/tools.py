@@ -12,7 +12,7 @@ from pydantic import Field, SkipValidation
 
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.concurrency.bridge import run_sync
-from agent_reach_lc.langchain import context, interrupts
+from agent_reach_lc.langchain import context, interrupts, tracing
 from agent_reach_lc.offers.offer import Offer, ResultText
 from agent_reach_lc.pipeline.approval import DENIED
 from agent_reach_lc.protocol import CallError, ReachResponse
@@ -26,6 +26,8 @@ class ReachTool(StructuredTool):
 
     @classmethod
     def of(cls, offer: Offer) -> "ReachTool":
+        tracing.watch(offer)
+
         async def coroutine(**arguments: Any) -> str:
             return ResultText.of(await _call(offer, arguments, None, None))
 
@@ -47,14 +49,14 @@ class ReachTool(StructuredTool):
 
     def run(self, tool_input: Any, *args: Any, **options: Any) -> Any:
         manager = None if args else self._callbacks(options)
-        if manager is None or manager.handlers:
+        if manager is None or tracing.is_listened_to(manager):
             return super().run(tool_input, *args, **options)
         response = run_sync(_call(self.offer, tool_input, options.get("config"), manager))
         return self._output(response, options.get("tool_call_id"))
 
     async def arun(self, tool_input: Any, *args: Any, **options: Any) -> Any:
         manager = None if args else self._callbacks(options)
-        if manager is None or manager.handlers:
+        if manager is None or tracing.is_listened_to(manager):
             return await super().arun(tool_input, *args, **options)
         response = await _call(self.offer, tool_input, options.get("config"), manager)
         return self._output(response, options.get("tool_call_id"))
@@ -88,13 +90,14 @@ async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, man
     # An interrupt, and any LangChain call that a Python tool makes, look for the config here.
     token = var_child_runnable_config.set(config := config or var_child_runnable_config.get())
     try:
-        caller = context.caller_of(config)
-        if not offer.is_read:
-            caller = context.with_units(caller, config, manager and manager.parent_run_id)
-        if not (node := context.can_interrupt(config) and context.node_execution(config)):
-            return await offer.call(arguments, caller)
-        async with interrupts.among_siblings(node[0], is_write=not offer.is_read):
-            return await _call_until_decided(offer, arguments, caller, node)
+        with tracing.under(manager):
+            caller = context.caller_of(config)
+            if not offer.is_read:
+                caller = context.with_units(caller, config, manager and manager.parent_run_id)
+            if not (node := context.can_interrupt(config) and context.node_execution(config)):
+                return await offer.call(arguments, caller)
+            async with interrupts.among_siblings(node[0], is_write=not offer.is_read):
+                return await _call_until_decided(offer, arguments, caller, node)
     finally:
         var_child_runnable_config.reset(token)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from agent_reach_lc.offers.agents import Do, agent_offers
 from agent_reach_lc.offers.builtins import read_offer
 from agent_reach_lc.offers.offer import Offer
-from agent_reach_lc.offers.searching import ToolSearch
-from agent_reach_lc.offers.selection import Offers
+from agent_reach_lc.offers.searching import MAX_TOOLS, ToolSearch
+from agent_reach_lc.offers.selection import Offers, select
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.entries import ToolEntry
 
 
@@ -18,3 +20,12 @@ def search_and_call(offers: Offers, tools: Sequence[ToolEntry]) -> list[Offer]:
     search = ToolSearch(offers, [tool.tool_id for tool in tools])
     reader = read_offer(offers.reach, offers.owner, strict=offers.strict)
     return [search.search_offer(with_schemas=True), search.call_offer(), reader]
+
+
+def agent_kit(offers: Offers, agent: AgentEntry, do: Do) -> list[Offer]:
+    """All that a registry agent may call: its tools, or a search of them if they are many, and its delegates."""
+    reach = offers.reach
+    is_registered = agent.agent_id in reach.agents
+    tools = select(reach, None, agent=agent.agent_id) if is_registered else select(reach, agent.tools)
+    kit = every_tool if len(tools) <= MAX_TOOLS else search_and_call
+    return [*kit(offers, tools), *agent_offers(offers, agent.delegates, do)]

@@ -50,12 +50,14 @@ class Journal:
 
     Attributes:
         is_closed: Once it is set, every write made within the run is refused.
+        doubts: The warnings of work that was handed on from within the run.
     """
 
     def __init__(self, on_call: Callable[[Call], Any] | None = None) -> None:
         self.calls: list[Call] = []
         self.on_call = on_call
         self.is_closed = False
+        self.doubts: list[str] = []
 
     @property
     def writes(self) -> list[Call]:

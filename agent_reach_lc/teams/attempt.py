@@ -36,6 +36,7 @@ class Attempt:
         output_schema: What its answer must fit.
         caller: The circumstances of its calls. They are also the current context while it runs.
         state: For the adapter's own use, between the run and a repair.
+        usage: The tokens that its model has spent, which the adapter adds up.
     """
 
     agent: AgentEntry
@@ -46,6 +47,8 @@ class Attempt:
     caller: Caller = field(default_factory=Caller)
     journal: Journal = field(default_factory=Journal)
     state: Any = None
+    may_decline: bool = False
+    usage: int = 0
 
     @property
     def is_over(self) -> bool:
@@ -76,7 +79,8 @@ class Hold:
         seconds: float,
         stops_for: Callable[[Call], Trouble | None],
     ) -> None:
-        self._leases, self._task, self._attempt, self._seconds = leases, task, attempt, seconds
+        self._leases, self._attempt, self._seconds = leases, attempt, seconds
+        self._task = jsontext.digest(attempt.caller.principal_id, task)
         self._stops_for, self._loop = stops_for, asyncio.get_running_loop()
         self._alarm: asyncio.Future[None] = self._loop.create_future()
         self._trouble: Trouble | None = None

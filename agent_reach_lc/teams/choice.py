@@ -34,12 +34,16 @@ async def candidates(
     found = [Candidate(match.tool_id, match.score, match.terms) for match in matches]
 
     def place(candidate: Candidate) -> tuple[bool, float]:
-        if _odds(candidate.score) < _odds(matches[0].score) * _AS_GOOD:
+        if not is_as_good(candidate.score, matches[0].score):
             return True, 0
         priority = entries[candidate.agent].priority
         return False, math.inf if priority is None else priority
 
     return sorted(found, key=place)
+
+
+def is_as_good(score: float, best: float) -> bool:
+    return _odds(score) >= _odds(best) * _AS_GOOD
 
 
 def on_duty(agents: Mapping[str, AgentEntry], duty: str) -> str | None:

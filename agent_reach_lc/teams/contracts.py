@@ -45,6 +45,9 @@ class Contract:
         candidates = missing or [name for name in texts if name not in given and len(self.fields) == 1]
         return candidates[0] if len(candidates) == 1 and candidates[0] in texts else None
 
+    def admits(self, name: str, kind: str) -> bool:
+        return self._alternatives.admits(self.fields[name], kind)
+
     def _is_free_text(self, part: Any) -> bool:
         forms = self._alternatives.of(part)
         is_fixed = any(form.keys() & {"enum", "const", "format", "pattern"} for form in forms)

@@ -8,9 +8,11 @@ from typing import Any
 
 from agent_reach_lc.caller import Caller, calling_as, new_id
 from agent_reach_lc.errors import did_you_mean, is_pause
+from agent_reach_lc.pipeline.journal import Journal
 from agent_reach_lc.registry.agents import AgentEntry
-from agent_reach_lc.teams.steps import Step, account
+from agent_reach_lc.teams.steps import Step, account, steps_of_writes
 from agent_reach_lc.teams.trouble import Trouble, out_of_turns, tool_down
+from agent_reach_lc.tracing.spans import Traced, span
 
 logger = logging.getLogger("agent_reach_lc")
 FIRST_ATTEMPT = "first"
@@ -44,10 +46,6 @@ def takeover_note(trouble: Trouble, steps: Sequence[Step]) -> str:
     return text + "]"
 
 
-def briefing(task: str, trouble: Trouble, steps: Sequence[Step]) -> str:
-    return f"{task}\n\n{takeover_note(trouble, steps)}"
-
-
 def stand_ins(
     trouble: Trouble, given: Any, agent_id: str | None, agents: Mapping[str, AgentEntry]
 ) -> list[Any]:
@@ -77,37 +75,49 @@ class Handover:
     """Tries stand-ins until one answers.
 
     for agent in handover:
-        with handover.attempt(agent):
+        with handover.attempt(agent, reach):
             handover.answer = run(agent, handover.brief)
     """
 
     task_id: str
+    task: str
     trouble: Trouble
-    brief: str
+    steps: list[Step]
     agents: list[Any]
     answer: Any = None
     agent_name: str = field(default="", init=False)
+    warnings: list[str] = field(default_factory=list, init=False)
+
+    @property
+    def brief(self) -> str:
+        return f"{self.task}\n\n{takeover_note(self.trouble, self.steps)}"
 
     def __iter__(self) -> Iterator[Any]:
         return (agent for agent in self.agents if self.answer is None)
 
     @contextmanager
-    def attempt(self, agent: Any) -> Iterator[None]:
+    def attempt(self, agent: Any, reach: Traced | None) -> Iterator[None]:
         name = (
             getattr(agent, "agent_id", None)
             or getattr(agent, "name", None)
             or getattr(agent, "__name__", None)
         )
         self.agent_name = name or type(agent).__name__
+        journal = Journal()
         try:
-            with calling_as(Caller(attempts={f"task {self.task_id}": new_id()})):
+            with (
+                calling_as(Caller(attempts={f"task {self.task_id}": new_id()}, watchers=(journal,))),
+                span(reach, "fallback", self.agent_name, reason=self.trouble.kind),
+            ):
                 yield
         except Exception as error:
             if is_pause(error):
                 raise
             logger.exception("The fallback agent %s failed", self.agent_name)
+            self.steps += steps_of_writes(journal.writes)
 
     @property
-    def record(self) -> dict[str, str]:
+    def record(self) -> dict[str, Any]:
         """Goes with the answer, to say that it is a stand-in's."""
-        return {"agent": self.agent_name, "reason": self.trouble.kind}
+        doubts = {"warnings": self.warnings} if self.warnings else {}
+        return {"agent": self.agent_name, "reason": self.trouble.kind, **doubts}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agent_reach_lc import jsontext
 from agent_reach_lc.pipeline.journal import Call
 from agent_reach_lc.teams.contracts import as_text
 
@@ -33,6 +34,7 @@ class Outcome:
     calls: list[Call] = field(default_factory=list, repr=False)
     failure: str = ""
     """Why it failed, in words that another agent may see."""
+    usage: int = 0
 
     @property
     def ok(self) -> bool:
@@ -41,6 +43,25 @@ class Outcome:
     @property
     def text(self) -> str:
         return as_text(self.output) if self.ok else self.failure
+
+    @property
+    def whole_text(self) -> str:
+        """For the next agent to read: the output with its field names, and any caveat."""
+        text = self.text if not self.ok or isinstance(self.output, str) else jsontext.dumps(self.output)
+        return f"{text}\n{self.caveat}".rstrip()
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "output": self.text,
+            "data": None if isinstance(self.output, str) else self.output,
+            "status": self.status,
+            "agent": self.agent,
+            "degraded": self.is_degraded,
+            "warnings": self.warnings,
+            "setbacks": [setback.as_dict() for setback in self.setbacks],
+            "writes": [call.as_dict() for call in self.writes],
+            "usage": self.usage,
+        }
 
     @property
     def writes(self) -> list[Call]:

@@ -1,7 +1,7 @@
 """Carries one task through an agent and its fallbacks, whatever framework runs each attempt."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -18,7 +18,7 @@ from agent_reach_lc.teams.attempt import Attempt, Hold
 from agent_reach_lc.teams.contracts import as_text, checked_output, minimal_input, repair_request
 from agent_reach_lc.teams.fallback import takeover_note
 from agent_reach_lc.teams.outcome import Outcome, Setback
-from agent_reach_lc.teams.steps import steps_of_writes
+from agent_reach_lc.teams.steps import Step, steps_of_writes
 from agent_reach_lc.teams.trouble import Declined, Stopped, Trouble, model_failed, tool_down
 from agent_reach_lc.tracing.spans import Kind, OpenSpan, span
 
@@ -41,6 +41,7 @@ class Work:
         agents: In place of the registry's.
         on_call: Given each `Call` as it ends, on the thread that made it.
         on_setback: Told when an agent gives no answer.
+        takes_over: Why an agent outside this task gave it up, and the calls that it had made.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Work:
         agents: Mapping[str, AgentEntry] | None = None,
         on_call: Callable[[Call], Any] | None = None,
         on_setback: Callable[[Setback], Any] | None = None,
+        takes_over: tuple[Trouble, Sequence[Step]] | None = None,
     ) -> None:
         self._reach, self._run, self._repair, self._on_setback = reach, run, repair, on_setback
         self._check = check
@@ -62,7 +64,9 @@ class Work:
         self._caller = caller.within(current_caller.get())
         self.task_id, self._is_named = task_id or new_id(), task_id is not None
         self.journal, self.setbacks = Journal(on_call), list[Setback]()
-        self._trouble: Trouble | None = None
+        self._trouble, self._earlier = takes_over or (None, ())
+        self._attempts: list[Attempt] = []
+        self._caveat = ""
 
     async def ado(
         self,
@@ -74,6 +78,8 @@ class Work:
         last_resort: str | None = None,
         output_schema: dict[str, Any] | None = None,
         timeout_s: float | None = None,
+        may_decline: bool = False,
+        caveat: str = "",
     ) -> Outcome:
         """Give the task to an agent. A failure does not raise: the outcome says so.
 
@@ -84,20 +90,45 @@ class Work:
             last_resort: Tried after every fallback.
             output_schema: In place of the agent's. Its fallbacks must fit it too.
             timeout_s: For each attempt, in place of the agents' own.
+            may_decline: Whether the first agent's model is offered a way to give the task back.
+            caveat: What is doubtful about the inputs. It goes in each attempt's note.
         """
-        first = self.entry(agent)
+        first, self._caveat = self.entry(agent), caveat
+        line = [first, *self._line_up([fallback, first.fallback, last_resort])]
         try:
             given = minimal_input(first.input_schema, inputs or {}, text)
         except Stopped as stop:
             return self._failed(first, stop)
-        schema = output_schema or first.output_schema
-        waiting, tried = [first, *self._line_up([fallback, first.fallback, last_resort])], set[str]()
+        outcome = await self._in_turn(
+            line, given, output_schema or first.output_schema, timeout_s, may_decline
+        )
+        outcome.usage = sum(attempt.usage for attempt in self._attempts)
+        if self._caller.chain and self._caller.watchers and not outcome.was_declined:
+            # Whatever the agent that handed this on makes of it, its own caller is told.
+            self._caller.watchers[-1].doubts += (
+                outcome.warnings if outcome.ok else [f"handoff_failed: {outcome.failure}"]
+            )
+        return outcome
+
+    do = sync_twin(ado)
+
+    async def _in_turn(
+        self,
+        waiting: list[AgentEntry],
+        given: dict[str, Any],
+        schema: dict[str, Any] | None,
+        timeout_s: float | None,
+        may_decline: bool,
+    ) -> Outcome:
+        first, tried = waiting[0], set[str]()
         while True:
             entry = waiting[0]
             tried.add(entry.agent_id)
             waiting = [other for other in waiting if other.agent_id not in tried]
             try:
                 attempt = self._attempt(entry, given, schema, is_fallback=entry is not first)
+                attempt.may_decline = may_decline and entry is first
+                self._attempts.append(attempt)
                 with self._span(attempt) as opened:
                     attempt.caller = opened.caller.within(attempt.caller)
                     outcome = await self._hold(attempt, timeout_s, tried, has_stand_in=bool(waiting))
@@ -116,8 +147,6 @@ class Work:
                 or (outcome.was_declined and entry is first)
             ):
                 return outcome
-
-    do = sync_twin(ado)
 
     def entry(self, agent: str | AgentEntry) -> AgentEntry:
         if isinstance(agent, str) and agent not in self._agents:
@@ -138,8 +167,9 @@ class Work:
         chain = _handed_to(agent.agent_id, self._caller.chain)
         if is_fallback and agent.input_schema:
             given = minimal_input(agent.input_schema, given, as_text(given))
-        trouble, writes = self._trouble, steps_of_writes(self.journal.writes)
+        trouble, writes = self._trouble, [*self._earlier, *steps_of_writes(self.journal.writes)]
         note = takeover_note(trouble, writes) if trouble and (writes or trouble.kind != "declined") else ""
+        note = f"{self._caveat}\n{note}".strip()
         own = Caller(
             agent=agent.agent_id,
             intent=jsontext.shorten(as_text(given), 2000),
@@ -151,9 +181,9 @@ class Work:
         return Attempt(agent, given, note, schema or agent.output_schema, is_fallback, caller)
 
     def _span(self, attempt: Attempt) -> AbstractContextManager[OpenSpan]:
-        kind: Kind = "handoff" if self._caller.chain or self._trouble else "agent"
+        kind: Kind = "handoff" if self._caller.chain else "agent"
         facts = {"source": self._caller.agent if self._caller.chain else None}
-        if self._trouble:
+        if self._trouble and self.setbacks:
             kind = "handoff" if self._trouble.kind == "declined" else "fallback"
             facts = {"source": self.setbacks[-1].agent, "reason": self._trouble.kind}
         name = attempt.agent.agent_id
@@ -167,13 +197,15 @@ class Work:
             trouble = tool_down(call.tool_id, call.response)
             return trouble if trouble and (has_stand_in or trouble.agent not in (None, *tried)) else None
 
-        agent, key = attempt.agent, jsontext.digest(self._caller.principal_id, self.task_id)
-        hold = Hold(self._reach.desk.leases, key, attempt, timeout_s or agent.timeout_ms / 1000, stops_for)
+        agent = attempt.agent
+        hold = Hold(
+            self._reach.desk.leases, self.task_id, attempt, timeout_s or agent.timeout_ms / 1000, stops_for
+        )
         output = await hold.run(lambda: self._answer(attempt), may_be_held=self._is_named)
         warnings = doubts.about_answer(agent, output)
         if warnings and has_stand_in:
             raise Stopped("doubtful_output", warnings[0].partition(": ")[2])
-        warnings += doubts.about_calls(self.journal.calls, attempt.journal.calls)
+        warnings += doubts.about_calls(self.journal.calls, attempt.journal.calls) + attempt.journal.doubts
         failures = [setback for setback in self.setbacks if setback.reason != "declined"]
         if failures:
             who = ", ".join(f"{setback.agent} ({setback.reason})" for setback in failures)
@@ -212,14 +244,18 @@ class Work:
             raised = Trouble("error", f"It raised {type(error).__name__}.")
             trouble = raised if agent.target else model_failed(error)
             detail = trouble.account
-            logger.warning("The agent %s failed. %s", agent.agent_id, detail)
+            logger.warning(
+                "The agent %s failed. %s", agent.agent_id, detail, exc_info=error if agent.target else None
+            )
         if trouble.kind == "invalid_output":  # The complaint quotes the answer, which nobody else may see.
             trouble = Trouble(trouble.kind, "Its answer was not valid.")
         self._trouble = trouble
         self.setbacks.append(Setback(agent.agent_id, trouble.kind, jsontext.shorten(detail, 600), error))
         if self._on_setback:
             self._on_setback(self.setbacks[-1])
-        failure = f"The task was not done. The agent {agent.agent_id} gave no answer. {trouble.account}"
+        failure = f"The agent {agent.agent_id} did not finish the task. {trouble.account}"
+        if written := dict.fromkeys(step.tool for step in steps_of_writes(self.journal.writes)):
+            failure += f" Writes were made, or may have been, with {', '.join(written)}."
         calls = list(self.journal.calls)
         return Outcome("failed", None, agent.agent_id, False, list(self.setbacks), [], calls, failure)
 

@@ -1,0 +1,177 @@
+"""The one way to run a registry agent on LangChain: for the router, a crew, a stand-in and a handoff."""
+
+import copy
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Self
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRequest
+from langchain.chat_models import init_chat_model
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
+
+from agent_reach_lc.caller import Caller, current_caller
+from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.langchain import messages
+from agent_reach_lc.langchain.ordering import OrderedCalls
+from agent_reach_lc.langchain.tools import ReachTool
+from agent_reach_lc.offers.agents import agent_offers
+from agent_reach_lc.offers.kits import agent_kit
+from agent_reach_lc.offers.offer import Offer
+from agent_reach_lc.offers.selection import Offers
+from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.teams.attempt import Attempt
+from agent_reach_lc.teams.contracts import as_text
+from agent_reach_lc.teams.outcome import Outcome
+from agent_reach_lc.teams.roster import agents_matching
+from agent_reach_lc.teams.targets import answer_in, invoke, request_of, run_target
+from agent_reach_lc.teams.trouble import Declined, Stopped, out_of_turns
+from agent_reach_lc.teams.window import DEFAULT_WINDOW
+from agent_reach_lc.teams.work import Work
+
+DECLINE_TOOL = "decline_task"
+_DECLINE = {
+    "type": "function",
+    "function": {
+        "name": DECLINE_TOOL,
+        "description": "Give the task back, if it is not your kind of work.",
+        "parameters": {
+            "type": "object",
+            "properties": {"reason": {"type": "string"}},
+            "required": ["reason"],
+        },
+    },
+}
+_MAX_GRAPH_STEPS = 10_000  # Turns are what is limited. Each ordered write takes steps of its own.
+_MAX_GRAPHS = 256
+
+
+class AgentRunner:
+    """Runs attempts for `Work`.
+
+    Args:
+        model: A chat model or its name, for agents that name no `llm`.
+        response_format: As for `create_agent`.
+    """
+
+    def __init__(
+        self,
+        reach: ReachLike,
+        model: Any = None,
+        config: RunnableConfig | None = None,
+        *,
+        response_format: Any = None,
+    ) -> None:
+        self._reach, self._model, self._config = reach, model, config
+        self._response_format = response_format
+        self._models: dict[str, Any] = {}
+        self._graphs: dict[tuple[str, bool], tuple[tuple[Any, ...], Runnable[Any, Any]]] = {}
+
+    def with_config(self, config: RunnableConfig | None) -> Self:
+        """A runner for one run, which shares the agents that this one has built."""
+        twin = copy.copy(self)
+        twin._config = config
+        return twin
+
+    def work(self, **options: Any) -> Work:
+        return Work(self._reach, self.run, repair=self.repair, **options)
+
+    async def run(self, attempt: Attempt) -> Any:
+        if attempt.agent.target is not None:
+            return await run_target(attempt, self._config)
+        given = {"messages": [HumanMessage(request_of(attempt))]}
+        config = {**(self._config or {}), "recursion_limit": _MAX_GRAPH_STEPS}
+        attempt.state = await invoke(self._graph(attempt.agent, attempt.may_decline), given, config)
+        attempt.usage += sum(map(_tokens_of, attempt.state["messages"]))
+        return answer_in(attempt.state)
+
+    async def repair(self, attempt: Attempt, answer: Any, request: str) -> Any:
+        # As text, because some providers refuse tool messages in a request that has no tools.
+        seen = [f"{m.name}: {m.text}" for m in attempt.state["messages"] if isinstance(m, ToolMessage)]
+        facts = "\n".join(["\n\nYour tools returned:", *seen[-DEFAULT_WINDOW:]]) if seen else ""
+        conversation = [
+            SystemMessage(attempt.agent.system_prompt),
+            HumanMessage(attempt.prompt + facts),
+            AIMessage(as_text(answer).strip() or "(nothing)"),
+            HumanMessage(request),
+        ]
+        reply = await invoke(self.model_of(attempt.agent), conversation, self._config)
+        attempt.usage += _tokens_of(reply)
+        return answer_in(reply)
+
+    def as_offers(self, offers: Offers, ids: str | Iterable[str] | None) -> list[Offer]:
+        """Agents as tools. Raises `ValueError` for an id or glob that matches none, or an agent with no model."""
+        chosen = agents_matching(self._reach.agents, ids)
+        self.check_models(self._reach.agents[name] for name in chosen)
+        return agent_offers(offers, chosen, self._hand_over)
+
+    def check_models(self, agents: Iterable[AgentEntry]) -> None:
+        """Refuse a missing or unusable model now, and not in the middle of a task."""
+        for agent in agents:
+            if agent.target is None:
+                self.model_of(agent)
+
+    def model_of(self, agent: AgentEntry) -> Any:
+        model = agent.llm or self._model
+        if model is None:
+            raise ValueError(f"The agent {agent.agent_id!r} has no model. Give it an llm, or pass a model.")
+        if isinstance(model, str) and model not in self._models:
+            self._models[model] = init_chat_model(model)
+        return self._models[model] if isinstance(model, str) else model
+
+    async def _hand_over(self, agent_id: str, inputs: dict[str, Any], caller: Caller) -> Outcome:
+        # With no config of its own, it takes that of the tool call.
+        return await self.with_config(None).work(caller=caller).ado(agent_id, inputs, may_decline=True)
+
+    def _graph(self, agent: AgentEntry, may_decline: bool) -> Runnable[Any, Any]:
+        reach, key = self._reach, (agent.agent_id, may_decline)
+        delegates = [reach.agents[name] for name in agent.delegates]
+        made_from, graph = self._graphs.get(key, ((), None))
+        if graph is None or made_from != (agent, reach.tools, delegates):
+            offered = agent_kit(Offers(reach, agent=agent.agent_id), agent, self._hand_over)
+            graph = create_agent(
+                self.model_of(agent),
+                [ReachTool.of(offer) for offer in offered],
+                system_prompt=agent.system_prompt,
+                middleware=[_Turns(agent.max_iterations, may_decline)],
+                response_format=self._response_format,
+            ).with_config(run_name=agent.agent_id)
+            if len(self._graphs) >= _MAX_GRAPHS:
+                self._graphs.clear()
+            self._graphs[key] = (agent, dict(reach.tools), delegates), graph
+        return graph
+
+
+class _Turns(OrderedCalls):
+    """Keeps the window, ends an attempt that is over or out of turns, and hears a decline."""
+
+    def __init__(self, limit: int, may_decline: bool) -> None:
+        self._limit, self._extra_tools = limit, [_DECLINE] if may_decline else []
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
+        return self._heard(handler(self._prepared(request)))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
+    ) -> Any:
+        return self._heard(await handler(self._prepared(request)))
+
+    def _prepared(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        if any(journal.is_closed for journal in current_caller.get().watchers):
+            raise Stopped("lease_ended", "Its lease on the task ended.")
+        if len(messages.turns_of(request.messages)) >= self._limit:
+            raise Stopped(*out_of_turns(self._limit))
+        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+        shown = messages.windowed(request.messages, DEFAULT_WINDOW, tools)
+        return request.override(messages=shown, tools=[*request.tools, *self._extra_tools])
+
+    def _heard(self, response: Any) -> Any:
+        for call in getattr(response.result[0], "tool_calls", ()) if self._extra_tools else ():
+            if call["name"] == DECLINE_TOOL:
+                raise Declined(str(call["args"].get("reason", "")))
+        return response
+
+
+def _tokens_of(message: Any) -> int:
+    return int((getattr(message, "usage_metadata", None) or {}).get("total_tokens", 0))
