@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from agent_reach_lc.pipeline.task import current_task, report_progress
     from agent_reach_lc.protocol import ApprovalRequest, CallContext, ReachResponse
     from agent_reach_lc.reach import Reach
+    from agent_reach_lc.replay.cases import ReplayError
+    from agent_reach_lc.replay.run import areplay_set, replay_set
+    from agent_reach_lc.replay.sets import save_replay_set
     from agent_reach_lc.tasks.model import Progress, Task, TaskEnded
     from agent_reach_lc.teams.attempt import Attempt
     from agent_reach_lc.teams.trouble import Declined
@@ -58,14 +61,18 @@ __all__ = [
     "ReachToolRetriever",
     "ReachToolkit",
     "RegistryError",
+    "ReplayError",
     "StoreError",
     "Task",
     "TaskEnded",
     "ToolError",
     "Tracing",
     "Weights",
+    "areplay_set",
     "current_task",
+    "replay_set",
     "report_progress",
+    "save_replay_set",
 ]
 
 # Each name is imported at its first use, so that importing the package loads no framework.
@@ -93,6 +100,9 @@ _HOMES = {
     "pipeline.task": ("current_task", "report_progress"),
     "protocol": ("ApprovalRequest", "CallContext", "ReachResponse"),
     "reach": ("Reach",),
+    "replay.cases": ("ReplayError",),
+    "replay.run": ("areplay_set", "replay_set"),
+    "replay.sets": ("save_replay_set",),
     "tasks.model": ("Progress", "Task", "TaskEnded"),
     "teams.attempt": ("Attempt",),
     "teams.trouble": ("Declined",),

@@ -6,13 +6,16 @@ from agent_reach_lc.cli import (
     agents,
     calls,
     catalog,
+    check,
     crew,
     discovery,
     imports,
     mcp,
     registry,
+    replay,
     serve,
     tasks,
+    traces,
     worker,
     writes,
 )
@@ -45,6 +48,11 @@ app.command("mcp")(mcp.serve)
 app.add_typer(catalog.app, name="catalog")
 app.command()(worker.worker)
 app.add_typer(tasks.app, name="tasks")
+app.command()(check.check)
+app.command()(traces.traces)
+app.command()(traces.trace)
+app.command()(traces.stats)
+app.command()(replay.replay)
 
 
 def main() -> None:
