@@ -125,7 +125,9 @@ def import_mcp(
         fail("A secret would be written to the file. Use --auth-ref, --env NAME, or '${VARIABLE}' in quotes.")
     found = imports.run_import("mcp", entry)
     for tool in found.tools:
-        tool["endpoint"] = {"type": "mcp", "tool": tool["endpoint"]["tool"]}
+        tool["endpoint"] = {
+            key: value for key, value in tool["endpoint"].items() if key not in type(named).model_fields
+        }
     if named.command and output and (back := os.path.relpath(Path.cwd(), output.resolve().parent)) != ".":
         written["cwd"] = back
     imports.write_registry(

@@ -64,6 +64,8 @@ def _entry_of(tool: dict[str, Any], endpoint: dict[str, Any], entry: McpImport) 
     schema = tool.get("inputSchema") or {}
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise Unimportable("Its inputSchema does not describe an object.")
+    if "url" in endpoint and (mirrored := _mirrored(schema)):
+        endpoint = {**endpoint, "mirrored": mirrored}
     title = _text(tool.get("title")) or _text(hints.get("title"))
     return {
         "tool_id": tool["name"],
@@ -76,8 +78,16 @@ def _entry_of(tool: dict[str, Any], endpoint: dict[str, Any], entry: McpImport) 
     }
 
 
+def _mirrored(schema: dict[str, Any]) -> dict[str, list[str]]:
+    from mcp.shared.inbound import find_invalid_x_mcp_header, x_mcp_header_map
+
+    if flaw := find_invalid_x_mcp_header(schema):
+        raise Unimportable(f"Its schema is not valid: {jsontext.shorten(flaw, 200)}.")
+    return {name: list(path) for path, name in x_mcp_header_map(schema).items()}
+
+
 def _effects(hints: dict[str, Any], entry: McpImport) -> dict[str, bool]:
-    """With no hint, or with hints that disagree, a tool is a write that is never sent twice."""
+    """With no hint, a tool is a write that is never sent twice."""
     destroys, trusted = hints.get("destructiveHint"), entry.trust_hints
     # Some servers always send every hint, and MCP's default for this one is true, so it does not undo read-only.
     if trusted and hints.get("readOnlyHint") is True:

@@ -15,7 +15,11 @@ _MAX_IMAGE_BYTES = 3_000_000
 def result_of(response: ReachResponse) -> dict[str, Any]:
     """In its wire form."""
     content: list[dict[str, Any]] = [{"type": "text", "text": response.text}]
-    result: dict[str, Any] = {"content": content, "isError": not response.ok, "_meta": {OUTCOME: _outcome(response)}}
+    result: dict[str, Any] = {
+        "content": content,
+        "isError": not response.ok,
+        "_meta": {OUTCOME: _outcome(response)},
+    }
     data = response.data
     if not response.ok or type(data) is not dict:
         return result

@@ -9,6 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from tests.support.entries import entry, post
+from tests.support.gateway import Gateway
 
 OUTCOME = "agent-reach/outcome"
 NOISY = '''
@@ -26,7 +27,10 @@ def noisy() -> str:
 @pytest.fixture
 def command(tmp_path, server):
     (tmp_path / "noisy_tools.py").write_text(NOISY)
-    tools = [entry({"target": "noisy_tools:noisy"}, "noisy", parameters={}), post(server.url, "pay", requires_approval=True)]
+    tools = [
+        entry({"target": "noisy_tools:noisy"}, "noisy", parameters={}),
+        post(server.url, "pay", requires_approval=True),
+    ]
     (tmp_path / "r.json").write_text(json.dumps({"tools": tools}))
     return [sys.executable, "-m", "agent_reach_lc", "mcp", "-r", str(tmp_path / "r.json")]
 
@@ -110,3 +114,15 @@ def test_a_slip_in_the_selection_is_told_on_stderr(command):
         [*command, "--tool", "noisey"], capture_output=True, text=True, input="", timeout=50
     )
     assert (done.returncode, done.stdout) == (2, "") and "Did you mean 'noisy'" in done.stderr
+
+
+async def test_a_gateways_tools_are_served_through_its_client(make, server):
+    with Gateway(make(post(server.url, "order")), {"ann": {"rights": ["call"]}}) as gateway:
+        arguments = ["-m", "agent_reach_lc", "mcp", "--gateway", gateway.url]
+        child = StdioServerParameters(command=sys.executable, args=arguments, env={"REACH_TOKEN": "ann"})
+        async with Client(child) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["order", "read_result"]
+            key = {"agent-reach/idempotency-key": "k"}
+            results = [await client.call_tool("order", {"n": 1}, meta=key) for _ in range(2)]
+    assert [result.meta[OUTCOME]["source"] for result in results] == ["live", "duplicate"]
+    assert len(server.seen) == 1

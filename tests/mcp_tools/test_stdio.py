@@ -183,7 +183,7 @@ def test_a_dry_run_starts_nothing(make):
 
 
 def test_a_reach_that_is_dropped_ends_its_server(eventually):
-    pid = Reach.from_registry({"tools": [mcp_tool("a", plain())]}).invoke("a").data["pid"]
+    pid = asyncio.run(Reach.from_registry({"tools": [mcp_tool("a", plain())]}).ainvoke("a")).data["pid"]
     eventually(lambda: gc.collect() < 0 or not is_running(pid))
 
 

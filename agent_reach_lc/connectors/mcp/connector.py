@@ -28,8 +28,7 @@ class McpConnector:
         self._target = endpoint.label + urlsplit(endpoint.url or "").path
         identity = jsontext.digest(endpoint.model_dump(include=_IDENTITY))
         self._sessions = resources.shared("mcp", identity, make=lambda: Sessions(endpoint, resources.wire))
-        is_sound = endpoint.url and inbound.find_invalid_x_mcp_header(tool.parameters) is None
-        self._mirrored = inbound.x_mcp_header_map(tool.parameters) if is_sound else {}
+        self._mirrored = {tuple(path): name for name, path in endpoint.mirrored.items()}
 
     async def preview(self, request: ReachRequest) -> ReachResponse:
         return ReachResponse(upstream=self._describe(request))

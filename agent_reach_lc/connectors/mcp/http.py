@@ -86,7 +86,9 @@ class HttpChannel:
                 raise SessionLost
             if reply.status == 400:
                 if message["method"].startswith("tools/") and _SESSION not in self._headers:
-                    self.is_open = False  # Another server may have taken its place, and speak another version.
+                    self.is_open = (
+                        False  # Another server may have taken its place, and speak another version.
+                    )
                 if found and found.get("id") == message.get("id") and messages.is_reply(found):
                     return found
             raise Fault(error, said)

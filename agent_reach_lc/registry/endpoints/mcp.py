@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.redaction import SENSITIVE_NAME
+from agent_reach_lc.redaction import SENSITIVE_NAME, redactor_for
 from agent_reach_lc.registry.base import Name, Section, Several
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX
 from agent_reach_lc.registry.endpoints.base import EndpointBase
@@ -63,7 +63,10 @@ class McpServer(Section):
         """Names the server, and holds no secret."""
         if self.url:
             return origin_of(self.url)
-        return f"mcp:{PurePath(str(self.command)).name}:{jsontext.digest(self.args, self.cwd)[:6]}"
+        setting = jsontext.digest(
+            self.cwd, redactor_for(tuple(self.own_secrets())).value([self.args, self.env])
+        )
+        return f"mcp:{PurePath(str(self.command)).name}:{setting[:6]}"
 
     def own_secrets(self) -> set[str]:
         """Values under names such as `API_TOKEN`, `--password` and `Authorization`, and passwords in URLs."""
@@ -91,6 +94,10 @@ class McpEndpoint(McpServer, EndpointBase):
     type: Literal["mcp"]
     tool: Annotated[str, Field(min_length=1)]
     """The tool's name on the server."""
+    mirrored: dict[Annotated[str, Field(pattern=f"^{HEADER_NAME.pattern}$")], Several[str]] = Field(
+        default_factory=dict
+    )
+    """Arguments that the server wants in a header too: `Region: region` sends `Mcp-Param-Region`."""
 
     @property
     def upstream(self) -> str:
