@@ -133,7 +133,14 @@ def _model_started(llm: Any, event: Any) -> None:
         for m in given
     ]
     provider = getattr(llm, "provider", None)
-    span = _open(("model", id(llm)), "model", event.model or "model", input=prompt, provider=provider)
+    span = _open(
+        ("model", id(llm)),
+        "model",
+        event.model or "model",
+        input=prompt,
+        provider=provider,
+        framework="crewai",
+    )
     if event.tools:
         span.content["tools"] = event.tools
 

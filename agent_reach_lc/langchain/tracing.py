@@ -74,6 +74,10 @@ def join(reach: spans.Traced | None, run_id: UUID | None = None) -> str | None:
     return span.trace_id
 
 
+def span_of(run_id: UUID) -> OpenSpan | None:
+    return _spans.get(run_id)
+
+
 def _locate() -> OpenSpan | None:
     config = var_child_runnable_config.get()
     return _spans.get(getattr(config.get("callbacks"), "parent_run_id", None)) if config else None  # type: ignore[arg-type]

@@ -48,15 +48,15 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
             attempt.sent = False
             response = await send_with(credential, request, call)
         if len(attempt.reply_text or "") > jsontext.LARGE_TEXT:
-            await in_thread(_hide_secrets, response, attempt)
+            await in_thread(hide_secrets, response, attempt)
         else:
-            _hide_secrets(response, attempt)
+            hide_secrets(response, attempt)
         return response
 
     return credentials
 
 
-def _hide_secrets(response: ReachResponse, attempt: Attempt) -> None:
+def hide_secrets(response: ReachResponse, attempt: Attempt) -> None:
     redactor = redactor_for(attempt.secrets)
     # Searching the reply's text once is far cheaper than walking its values.
     if attempt.reply_text is None or redactor.finds(attempt.reply_text):

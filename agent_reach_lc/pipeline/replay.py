@@ -2,26 +2,32 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.pipeline.records import from_record, to_record
+from agent_reach_lc.pipeline.records import to_record
 from agent_reach_lc.pipeline.services import Services
-from agent_reach_lc.protocol import Attempt, Next, ReachRequest, ReachResponse, Stage, Upstream
+from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.shaping.size import rough_length
 
 MAX_RECORDED_REPLY = 8 << 20
 
 
+Answer: TypeAlias = Callable[[ReachRequest, Services], Awaitable[ReachResponse]]
+
+
 @dataclass
 class _Switch:
-    answer: Callable[[ReachRequest, Services], Awaitable[ReachResponse]] | None = None
+    answer: Answer | None = None
 
 
+here: ContextVar[Answer | None] = ContextVar("reach_replay", default=None)
+"""Answers the calls of a replay, even those of a thread that outlives it."""
 under_way = _Switch()
-"""While a replay runs, it answers every call in the process: a thread that lost its context must not send."""
+"""Refuses every other call while a replay runs: a thread that lost its context must not send."""
 
 
 def build(tool: ToolEntry, services: Services) -> Stage | None:
@@ -48,16 +54,4 @@ async def keep_reply(request: ReachRequest, call: Next) -> ReachResponse:
     )
     span.content.setdefault("waits", []).append([started, time.time()])
     span.weight += size
-    return response
-
-
-def recalled(reply: dict[str, Any], request: ReachRequest) -> ReachResponse:
-    """The response that a kept reply stands for. The request is left as the attempt left it."""
-    record = {"data": None, "error": None, "warnings": (), "as_of": None, **jsontext.plain(reply)}
-    response = from_record(record, reply.get("source", "live"))
-    response.usage = reply.get("usage")
-    if status := reply.get("upstream_status"):
-        response.upstream = Upstream("CALL", "replay", status=status)
-    request.attempt = Attempt(next_url=reply.get("next_url"))
-    request.may_have_landed |= bool(reply.get("may_have_landed"))
     return response

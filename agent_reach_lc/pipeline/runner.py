@@ -16,7 +16,7 @@ from agent_reach_lc.tracing.ids import new_trace_id
 
 async def run(request: ReachRequest, services: Services) -> ReachResponse:
     started = time.perf_counter()
-    if answer := replay.under_way.answer:
+    if answer := replay.here.get() or replay.under_way.answer:
         response = await answer(request, services)
     else:
         response = await (services.chains.get(request.tool_id) or _new_chain(request, services))(request)

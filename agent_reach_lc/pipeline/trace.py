@@ -127,11 +127,14 @@ def _note_response(span: OpenSpan, response: ReachResponse) -> None:
         if value:
             facts[name] = value
     if (recorder := span.destination) and recorder.settings.replay:
-        note_unsent(span, response)
+        _note_unsent(span, response)
 
 
-def note_unsent(span: OpenSpan, response: ReachResponse) -> None:
+def _note_unsent(span: OpenSpan, response: ReachResponse) -> None:
     """A replay has no upstream reply to go by for a call that the cache, the ledger or a person answered."""
-    if "replies" not in span.content or response.source in ("cache", "stale", "duplicate"):
+    is_the_stores = response.source in ("cache", "stale", "duplicate") or response.status == "unknown"
+    if is_the_stores or "replies" not in span.content:
         span.content.pop("replies", None)
-        span.content["served"] = jsontext.plain({**to_record(response), "source": response.source})
+        record = {**to_record(response), "source": response.source}
+        del record["as_of"]
+        span.content["served"] = jsontext.plain({**record, "fallback_agent": response.fallback_agent})

@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def reach_replay(request: pytest.FixtureRequest) -> "Callable[..., Report]":
     """Replay a set, and fail the test on a regression. It takes the arguments of `agent_reach_lc.replay_set`."""
 
-    def run(path: Any, registry: Any, **options: Any) -> "Report":
+    def run(path: Any, registry: Any = None, **options: Any) -> "Report":
         __tracebackhide__ = True
         from agent_reach_lc.replay.run import replay_set
 

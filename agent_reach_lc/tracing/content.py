@@ -48,6 +48,8 @@ class Scrubber:
             if span.is_sealed:
                 return _NOTHING
             content.pop("caller", None)
+        elif span.is_local_root:
+            content["replay"] = {"hide": self._settings.hide}
         if span.kind == "model" and (tools := content.get("tools")):
             named = {definition_of(tool)[0]: tool for tool in tools}
             content["tools"] = list(named)
@@ -66,7 +68,7 @@ class Scrubber:
                 content["output"] = mask(content["output"], found)
         # The names of tools are no fields.
         masked = {
-            side: value if side == "tools" else self._hider.masked(value, found)
+            side: value if side in ("tools", "replay", "waits") else self._hider.masked(value, found)
             for side, value in content.items()
         }
         return as_json(masked)

@@ -4,7 +4,7 @@ A body is `[version, span, ...]`, and a span is a list. A call's attempts ride a
 ordinary call to one span and one row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from agent_reach_lc import jsontext
@@ -150,10 +150,15 @@ def spans_in(part: TracePart) -> Iterator[Span]:
 
 
 def trace_of(parts: Sequence[TracePart], *, is_whole: bool = True) -> Trace:
-    spans = sorted((span for part in parts for span in spans_in(part)), key=lambda span: span.started)
+    return Trace(summary_of(parts), trees_of(span for part in parts for span in spans_in(part)), is_whole)
+
+
+def trees_of(flat: Iterable[Span]) -> list[Span]:
+    """A span whose parent is missing, as it is another program's or has not ended, is a root."""
+    spans = sorted(flat, key=lambda span: span.started)
     by_id = {span.span_id: span for span in spans}
     roots: list[Span] = []
     for span in spans:
         parent = by_id.get(span.parent_id or "")
         (parent.children if parent else roots).append(span)
-    return Trace(summary_of(parts), roots, is_whole)
+    return roots

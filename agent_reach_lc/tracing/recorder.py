@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import contextvars
 import logging
+import os
 import threading
 import time
 import weakref
@@ -51,12 +52,16 @@ class Recorder:
         if not isinstance(settings, Tracing | bool):
             raise TypeError("tracing= takes True, False or a Tracing, such as Tracing(content=False).")
         self.is_on = settings is not False
-        self.settings = settings = settings if isinstance(settings, Tracing) else Tracing()
+        if not isinstance(settings, Tracing):
+            settings = Tracing(replay=settings and os.environ.get("REACH_RECORD") == "1")
+        self.settings = settings
         self._traces = traces if settings.store else None
         self._max_bytes = int((settings.max_mb or (512 if is_shared else 16)) * (1 << 20))
         self._is_shared, self._secrets, self._scrubber = is_shared, secrets, Scrubber(settings)
         self._sinks: list[Sink] = []
-        self._complain_at = 0.0
+        self._complain_at, self._logs = 0.0, True
+        self.met: set[Recorder] = set()
+        """For a replay's recorder: those whose spans it takes, and whose secrets it must therefore know."""
         self.after_fork()
         forks.watch(self)
         if settings.otel:
@@ -80,8 +85,10 @@ class Recorder:
         """Of `dropped`, those that the store has not been told of."""
         return self.dropped - self._dropped_in_store
 
-    def export_to(self, sink: Sink) -> None:
+    def export_to(self, sink: Sink, *, alone: bool = False) -> None:
+        """`alone` keeps the spans out of the log."""
         self._sinks.append(sink)
+        self._logs &= not alone
 
     def put(self, span: OpenSpan) -> None:
         weight = span.weight or _weight_of(span)
@@ -142,10 +149,12 @@ class Recorder:
                 self._complain("Spans were dropped", error)
 
     async def _write(self, spans: list[OpenSpan]) -> None:
-        sinks = [*self._sinks, logs.write] if logs.is_wanted() else self._sinks
+        sinks = [*self._sinks, logs.write] if self._logs and logs.is_wanted() else self._sinks
         if not (sinks or self._traces):
             return
-        secrets = await self._secrets() if self._secrets and self.settings.content else ()
+        secrets: tuple[str, ...] = ()
+        for recorder in (self, *self.met.copy()) if self.settings.content else ():
+            secrets += await recorder._secrets() if recorder._secrets else ()
         parts = parts_of(spans, self._scrubber.scrub(spans, secrets))
         if self._traces:
             dropped, keep_s = self.dropped, self.settings.keep_days * 86_400

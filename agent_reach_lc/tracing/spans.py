@@ -55,6 +55,8 @@ class Run:
         self.held: list[OpenSpan] = []
         self.hidden: tuple[str, ...] = ()
         self.lost = 0
+        if self.diverted and recorder:
+            self.diverted.met.add(recorder)
 
     def adopt(self, caller: Caller) -> bool:
         """Says whether the caller's work is part of this trace."""
@@ -66,6 +68,8 @@ class Run:
 
     def claim(self, recorder: "Recorder") -> None:
         self.is_provisional = False
+        if self.diverted:
+            self.diverted.met.add(recorder)
         if self.recorder is None:
             self.recorder = recorder
             self.release()
