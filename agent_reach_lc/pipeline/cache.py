@@ -28,7 +28,7 @@ _DOUBTS = ("low_quality:", "page_failed:")
 
 def build(tool: ToolEntry, services: Services) -> Stage | None:
     if tool.is_read:
-        return _CachedReads(tool, services) if tool.cache else None
+        return _CachedReads(tool, services) if tool.cache and not tool.calls_back else None
     upstream, cache, unannounced = _upstream_of(tool), services.store.cache, _unannounced(services)
     is_cached = any(
         other.cache and _upstream_of(other) == upstream for other in services.registry.tools.values()

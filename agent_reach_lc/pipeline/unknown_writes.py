@@ -29,13 +29,17 @@ class UnknownWrite:
 
 
 async def list_unknown(ledger: Ledger) -> list[UnknownWrite]:
-    return [
+    # Records whose ids extend one another are of one write, which the shortest describes.
+    by_write: dict[str, WriteRecord] = {}
+    for record in sorted(await _unknown_records(ledger), key=lambda record: len(record.id)):
+        by_write.setdefault(record.id.partition(".")[0], record)
+    writes = [
         UnknownWrite(
-            r.id, r.tool_id, r.arguments, r.principal or None, r.key, r.upstream_key, r.trace_id, r.started
+            id_, r.tool_id, r.arguments, r.principal or None, r.key, r.upstream_key, r.trace_id, r.started
         )
-        for r in await _unknown_records(ledger)
-        if "." not in r.id
+        for id_, r in by_write.items()
     ]
+    return sorted(writes, key=lambda write: write.sent_at)
 
 
 async def resolve(ledger: Ledger, write_id: str, *, happened: bool, result: Any) -> None:

@@ -1,7 +1,7 @@
 """The sections of an entry that say how its calls are treated."""
 
 import re
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     Field,
@@ -137,6 +137,45 @@ class Dedupe(Section):
     by: Several[Name] | None = None
     """The arguments that make two writes the same. By default all of them."""
     for_s: PositiveFloat = 86_400
+
+
+class TaskPolicy(Section):
+    """How a tool with `mode: task` is run."""
+
+    deadline_s: Annotated[PositiveFloat, Field(le=30 * 86_400)] = 3600
+    """The time from acceptance, queueing included, after which the task is stopped."""
+    keep_s: Annotated[PositiveFloat, Field(le=365 * 86_400)] = 86_400
+    """How long after its deadline a task and its result can still be asked for."""
+    callback: bool = False
+    """Whether the reply only acknowledges the work, and the provider sends the result to a callback."""
+    callback_argument: Name | None = None
+    """An argument in which the callback's URL is sent too. It implies `callback`."""
+    callback_url: Annotated[str, Field(pattern=r"^https?://[^\s?#]+$")] | None = None
+    """Where the provider calls back, with a token appended. By default the gateway's `/callbacks`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _imply_callback(cls, given: Any) -> Any:
+        return (
+            {"callback": True, **given}
+            if isinstance(given, dict) and given.get("callback_argument")
+            else given
+        )
+
+
+def with_task_defaults(entry: Any) -> Any:
+    """Unless it says otherwise, one attempt of a task may last until its deadline, up to a day."""
+    if (
+        not isinstance(entry, dict)
+        or str(entry.get("mode")).strip().lower() != "task"
+        or "timeout_ms" in entry
+    ):
+        return entry
+    try:
+        policy = TaskPolicy.model_validate(entry.get("task", {}))
+    except ValueError:  # It is reported in its own place.
+        return entry
+    return entry if policy.callback else {**entry, "timeout_ms": min(policy.deadline_s + 1, 86_400) * 1000}
 
 
 class Cache(Section):

@@ -6,10 +6,12 @@ import time
 
 import pytest
 
+from tests.support import stores
 from tests.support.entries import codes, entry, post
 from tests.support.server import HANG, status
 
 CACHED = {"cache": {"ttl_s": 30, "stale_if_error_s": 600}}
+backend, make, redis, store = stores.ALL
 
 
 def counting(server):

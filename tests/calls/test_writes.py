@@ -17,10 +17,12 @@ from hypothesis import strategies as st
 
 from agent_reach_lc import StoreError
 from agent_reach_lc.store.sqlite import database, ledger
+from tests.support import stores
 from tests.support.entries import codes, entry, post
 from tests.support.server import DROP, HANG, closed_port_url, status
 
 FIVE = {"amount": 5}
+backend, make, redis, store = stores.ALL
 
 
 def numbered(server, path="/"):
@@ -240,6 +242,7 @@ def lock_store(store, monkeypatch):
     return lock
 
 
+@stores.only_on_sqlite
 def test_with_the_store_down_a_write_is_refused_and_a_read_runs(make, server, store, lock_store):
     reach = make(
         post(server.url), entry(server.url, "read", cache={"ttl_s": 9}, rate_limit="9/s"), store=store
@@ -250,6 +253,7 @@ def test_with_the_store_down_a_write_is_refused_and_a_read_runs(make, server, st
     assert reach.invoke("t").ok and [sent.method for sent in server.seen] == ["GET", "POST"]
 
 
+@stores.only_on_sqlite
 def test_a_store_that_fails_mid_write_is_caught_up_later(make, server, store, lock_store):
     locks = []
     reach = make(post(server.on("/", lambda seen: locks.append(lock_store()) or {"n": 1})), store=store)
@@ -258,6 +262,7 @@ def test_a_store_that_fails_mid_write_is_caught_up_later(make, server, store, lo
     assert reach.invoke("t", idempotency_key="k").data == {"n": 1} and len(server.seen) == 1
 
 
+@stores.only_on_sqlite
 def test_a_full_ledger_forgets_old_results_but_refuses_sooner_than_forget_an_unknown(make, monkeypatch):
     monkeypatch.setattr(ledger, "MEMORY_BYTES", 30_000)
     reach = make(entry(lambda n: 1 / max(n, 0)))
@@ -267,6 +272,7 @@ def test_a_full_ledger_forgets_old_results_but_refuses_sooner_than_forget_an_unk
     assert outcomes["store_down"] > 0 and len(reach.unknown_writes()) == outcomes["tool_raised"] > 20
 
 
+@stores.only_on_sqlite
 def test_a_store_file_is_private_versioned_and_never_someone_elses(make, store, tmp_path):
     make(store=store).close()
     path = Path(store.removeprefix("sqlite:///"))

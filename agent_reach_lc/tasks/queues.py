@@ -1,0 +1,79 @@
+"""Docket, which carries the ids of tasks through Redis to workers."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from datetime import timedelta
+from typing import Any
+
+from agent_reach_lc.caller import new_id
+from agent_reach_lc.errors import MissingExtra, StoreError
+from agent_reach_lc.store.interfaces import Broker
+from agent_reach_lc.tasks.board import TaskRecord
+
+try:
+    from docket import Docket, Worker
+    from redis.exceptions import RedisError
+except ImportError as error:
+    raise MissingExtra("tasks") from error
+
+_FUNCTION = "deliver"
+_PATIENCE_S = 5.0
+
+
+class Queues:
+    """For one event loop."""
+
+    def __init__(self, broker: Broker, deliver: Callable[[str], Awaitable[None]]) -> None:
+        self._broker, self._deliver = broker, deliver
+        self._dockets: dict[str, Docket] = {}
+        self._opening, self._open = asyncio.Lock(), contextlib.AsyncExitStack()
+
+    async def _docket(self, queue: str) -> Docket:
+        async with self._opening:
+            if queue not in self._dockets:
+                name = f"{self._broker.prefix}:queue:{queue}"
+                docket = Docket(name=name, url=self._broker.url, execution_ttl=timedelta(0))
+                docket.register(self._deliver, names=[_FUNCTION])
+                self._dockets[queue] = await self._open.enter_async_context(docket)
+        return self._dockets[queue]
+
+    async def add(self, record: TaskRecord) -> None:
+        """Adding it again changes nothing while it is queued. Raises `StoreError`."""
+        try:
+            async with asyncio.timeout(_PATIENCE_S):
+                docket = await self._docket(record.queue)
+                await docket.add(_FUNCTION, key=f"{record.id}:{record.deliveries}")(record.id)
+        except (RedisError, OSError) as error:
+            raise StoreError(f"The queue in Redis cannot be used ({type(error).__name__}).") from None
+
+    async def serve(
+        self,
+        queues: Sequence[str],
+        concurrency: int,
+        lease_s: float,
+        beside: Callable[[], Coroutine[Any, Any, None]],
+    ) -> None:
+        """Take tasks until cancelled."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for queue in queues:
+                    group.create_task(self._serve_one(queue, concurrency, lease_s))
+                group.create_task(beside())
+        finally:
+            await self.aclose()
+
+    async def _serve_one(self, queue: str, concurrency: int, lease_s: float) -> None:
+        worker = Worker(
+            await self._docket(queue),
+            name=f"reach-{new_id()[:12]}",
+            concurrency=concurrency,
+            redelivery_timeout=timedelta(seconds=lease_s),
+            reconnection_delay=timedelta(seconds=1),
+            schedule_automatic_tasks=False,
+        )
+        async with worker:
+            await worker.run_forever()
+
+    async def aclose(self) -> None:
+        await self._open.aclose()
