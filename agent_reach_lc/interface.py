@@ -9,6 +9,7 @@ from agent_reach_lc.discovery.score import Match
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.tasks.model import TasksLike
 from agent_reach_lc.tracing.recorder import Recorder
 
 
@@ -24,6 +25,9 @@ class ReachLike(Protocol):
 
     @property
     def recorder(self) -> Recorder: ...
+
+    @property
+    def tasks(self) -> TasksLike: ...
 
     async def ainvoke(
         self, tool_id: str, arguments: Any = None, *, idempotency_key: str | None = None, caller: Caller = ...

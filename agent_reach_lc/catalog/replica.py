@@ -194,13 +194,14 @@ class Replica:
                 await in_thread(self._use, self.declared, self.version)
 
     async def poll(self) -> None:
-        if self._files and await in_thread(self._files.has_settled_change):
+        files = self._files
+        if files is not None and bool(await in_thread(files.has_settled_change)):
             try:
                 await self.reload(note="The files changed.", by=None)
             except RegistryError as error:
                 self._report(f"The changed files are not served. {error}")
             except StoreError:
-                self._files.forget()
+                files.forget()
         if self._is_joined:
             await self._follow(await (self.head() if self._may_publish else self.versions.head()))
 

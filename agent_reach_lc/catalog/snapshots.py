@@ -6,6 +6,7 @@ import pkgutil
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel, SecretStr, TypeAdapter
@@ -149,13 +150,15 @@ class Snapshots:
                 return found
             return _MARK.sub(secret, value)
 
-        model, keys = _MODELS[kind], fill(jsontext.loads(text))
-        entry = (model.model_validate if isinstance(model, type) else TypeAdapter(model).validate_python)(
-            keys
-        )
+        entry = _adapter(kind).validate_python(fill(jsontext.loads(text)))
         if isinstance(entry, ToolEntry):
             entry._secrets = tuple(sorted(secrets | entry.endpoint.written_secrets()))
         return entry
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter(_MODELS[kind])
 
 
 def _imported(path: str) -> Any:

@@ -63,9 +63,7 @@ def serve(
     except ValueError as error:
         fail(f"--allow-network: {error}")
     except OSError as error:
-        fail(
-            f"Cannot listen on {host}:{port}: {os.strerror(error.errno) if (error.errno or 0) > 0 else error}."
-        )
+        fail(f"Cannot listen on {host}:{port}: {str(error.strerror).partition(' (')[0]}.")
     if tls_key and not tls_cert:
         fail("--tls-key needs --tls-cert.")
     min_length = 1 if is_loopback(listener) else _MIN_PUBLIC_TOKEN

@@ -75,8 +75,6 @@ class RemoteCalling(InContext):
     ) -> ReachResponse:
         """Pick a tool and call it. A write runs only on a clear match; otherwise `data` lists the candidates."""
         try:
-            if not self._connection.ledger:
-                await self._connection.ask("GET", "/whoami")
             body = {
                 **await self._search(intent, arguments, domain, where),
                 "idempotency_key": idempotency_key,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
@@ -12,12 +13,17 @@ from agent_reach_lc.client.connection import Connection, as_type, context_of, se
 from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.client.listing import Listing
 from agent_reach_lc.client.parts import RemoteCatalog, RemoteLeases, RemoteTraces
+from agent_reach_lc.client.tasks import RemoteTasks
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.desk import Desk
+from agent_reach_lc.errors import Problem, RegistryError
+from agent_reach_lc.importers import load_registry
 from agent_reach_lc.pipeline.services import Approver
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.registry.agents import AgentEntry
-from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.registry.crews import CrewPlan
+from agent_reach_lc.registry.entries import Registry, ToolEntry
+from agent_reach_lc.registry.sources import Source
 from agent_reach_lc.store import open_store
 from agent_reach_lc.store.interfaces import Event, LearnedIntent, OutcomeCount
 from agent_reach_lc.tracing.recorder import Recorder
@@ -63,6 +69,8 @@ class ReachClient(RemoteCalling):
         self._listing = Listing(self._connection, functions or {})
         self._deliveries = Deliveries(self._connection, timeout_s)
         self.recorder = Recorder()
+        self.tasks = RemoteTasks(self._connection, self._deliveries, self._caller)
+        self._functions, self._own = functions or {}, Registry()
         self.catalog, self.traces = RemoteCatalog(self._connection), RemoteTraces(self._connection)
 
     @property
@@ -72,7 +80,29 @@ class ReachClient(RemoteCalling):
 
     @property
     def agents(self) -> Mapping[str, AgentEntry]:
-        return MappingProxyType(self._listing.now().agents)
+        return MappingProxyType({**self._listing.now().agents, **self._own.agents})
+
+    @property
+    def crew(self) -> CrewPlan | None:
+        """The tasks of the latest added source that had any."""
+        return self._own.crew
+
+    def add(self, source: Source) -> None:
+        """Load agents and tasks that run here, with the gateway's tools. Raises `RegistryError`, also for a tool."""
+        # The gateway's entries may refer to tools that the token cannot see, so only their names count here.
+        tools = {name: tool.model_copy(update={"fallback": None}) for name, tool in self.tools.items()}
+        named = {
+            name: agent.model_copy(update={"tools": []}) for name, agent in self._listing.now().agents.items()
+        }
+        base = replace(self._own, tools=tools, agents={**named, **self._own.agents})
+        loaded = load_registry(source, functions=self._functions, base=base)
+        if own := [name for name, tool in loaded.tools.items() if tool is not tools.get(name)]:
+            message = f"A client has no tools of its own ({', '.join(own)}). Move them to the gateway, or use Provider."
+            raise RegistryError(
+                [Problem(str(source) if isinstance(source, str | os.PathLike) else "<dict>", None, message)]
+            )
+        agents = {name: agent for name, agent in loaded.agents.items() if agent is not named.get(name)}
+        self._own = Registry(agents=agents, crew=loaded.crew)
 
     @cached_property
     def desk(self) -> Desk:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NoReturn
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.errors import ToolError
 from agent_reach_lc.redaction import SENSITIVE_NAME
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.endpoints.base import EndpointBase
@@ -69,9 +70,7 @@ def _missing(name: str) -> Callable[[Any], NoReturn]:
     """Without it the agent would run as a bare model, or go unchecked, and nobody would know."""
 
     def missing(given: Any) -> NoReturn:
-        raise LookupError(
-            f"This is Python code at the gateway. Give ReachClient functions={{{name!r}: ...}}."
-        )
+        raise ToolError(f"This is Python code at the gateway. Give ReachClient functions={{{name!r}: ...}}.")
 
     return missing
 

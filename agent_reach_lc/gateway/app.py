@@ -20,7 +20,7 @@ except ImportError as error:
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.threads import in_thread
-from agent_reach_lc.gateway.routes import calls, catalog, records, status
+from agent_reach_lc.gateway.routes import calls, catalog, records, status, tasks
 from agent_reach_lc.gateway.state import Gateway, Settings
 from agent_reach_lc.gateway.tokens import Tokens
 from agent_reach_lc.gateway.visits import Refused, refusal
@@ -28,6 +28,7 @@ from agent_reach_lc.reach import Reach
 
 logger = logging.getLogger("agent_reach_lc")
 _TOKENS_POLL_S = 0.5
+_DRAIN_TASKS_S = 25
 
 
 def create_app(reach: Reach, tokens: Tokens, **settings: Any) -> FastAPI:
@@ -37,7 +38,7 @@ def create_app(reach: Reach, tokens: Tokens, **settings: Any) -> FastAPI:
         title="Agent-Reach gateway",
         version=version("agent-reach-lc"),
         lifespan=lambda app: _running(gateway),
-        routes=[route for part in (calls, records, catalog, status) for route in part.routes.routes],
+        routes=[route for part in (calls, tasks, records, catalog, status) for route in part.routes.routes],
         redoc_url=None,
         redirect_slashes=False,
     )
@@ -54,14 +55,29 @@ async def _running(gateway: Gateway) -> AsyncIterator[None]:
     settings = gateway.settings
     await gateway.read_ledger_id()
     await gateway.reach.catalog.ajoin(settings.catalog, publish=settings.publish)
+    if settings.public_url:
+        gateway.reach.tasks.callback_url = settings.public_url.rstrip("/") + CALLBACKS
     background = [asyncio.create_task(_follow(gateway.tokens))]
+    if settings.worker:
+        background.append(asyncio.create_task(_work(gateway.reach)))
     try:
         yield
     finally:
-        for task in background:
-            task.cancel()
-        await asyncio.gather(*background, return_exceptions=True)
+        # Cancelled once, the worker finishes its tasks. Cancelled again, it hands them back.
+        for _ in range(2):
+            for task in background:
+                task.cancel()
+            await asyncio.wait(background, timeout=_DRAIN_TASKS_S)
         await gateway.reach.aclose()
+
+
+async def _work(reach: Reach) -> None:
+    while True:
+        try:
+            await reach.tasks.awork()
+        except Exception:
+            logger.exception("The worker stopped, and will be started again")
+            await asyncio.sleep(5)
 
 
 async def _follow(tokens: Tokens) -> None:

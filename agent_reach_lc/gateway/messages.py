@@ -69,6 +69,11 @@ class Invoke(Sending):
     tool_id: ToolId
 
 
+class Submit(Sending):
+    name: Annotated[str, StringConstraints(pattern=r"^[\w:.-]{1,100}$")]
+    deadline_s: Annotated[float, Field(gt=0, le=7 * 86_400)] = 3600
+
+
 class Searching(Message):
     intent: Intent
     domain: Id | None = None

@@ -19,10 +19,13 @@ from agent_reach_lc.concurrency import bridge
 from agent_reach_lc.concurrency.bridge import on_bridge, sync_twin
 from agent_reach_lc.errors import GatewayError
 from agent_reach_lc.gateway.provider_targets import entry_for
+from agent_reach_lc.gateway.provider_tasks import run_task
 from agent_reach_lc.gateway.sockets import listen, url_of
+from agent_reach_lc.pipeline.task import RunningTask
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.reach import Reach
 from agent_reach_lc.tracing.ids import caller_from
+from agent_reach_lc.wire import open_wire
 
 logger = logging.getLogger("agent_reach_lc")
 _MAX_REQUEST_BYTES = 32 << 20
@@ -68,7 +71,9 @@ class Provider:
         if not self.tool_id or self.tool_id.startswith("<"):
             raise ValueError("The target has no name of its own. Pass tool_id=.")
         named = {"agent_id": self.tool_id, "description": "-", "endpoint": url or "http://127.0.0.1"}
-        given = Registration.model_validate({**named, **registration})
+        given = Registration.model_validate(
+            {**named, "callback": registration.get("mode") == "task", **registration}
+        )
         if description:
             entry["description"] = description.replace("${", "$${")
         elif entry.get("endpoint") is not target and "description" not in entry:
@@ -81,6 +86,7 @@ class Provider:
         self._gateway, self._address, self._given_url = gateway, (host, port), url
         self.url = url or ""
         self._tickets: dict[str, float] = {}
+        self._wire, self._tasks = open_wire(None), set[asyncio.Task[None]]()
         self._running: contextlib.AsyncExitStack | None = None
 
     async def astart(self) -> None:
@@ -90,7 +96,7 @@ class Provider:
     start = sync_twin(astart)
 
     async def astop(self) -> None:
-        """Withdraw, and finish the calls under way."""
+        """Withdraw, and finish the calls and tasks under way."""
         running, self._running = self._running, None
         if running:
             await on_bridge(running.aclose())
@@ -128,6 +134,7 @@ class Provider:
             listener = stack.enter_context(listen(*self._address))
             self.url = self._given_url or f"{url_of(listener)}/"
             stack.push_async_callback(self._reach.aclose)
+            stack.push_async_callback(self._finish_tasks)
             app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
             app.router.add_post("/{path:.*}", self._handle)
             runner = web.AppRunner(app, access_log=None)
@@ -139,6 +146,10 @@ class Provider:
             stack.push_async_callback(self._withdraw)
             stack.callback(bridge.start(self._keep_registered()).cancel)
             self._running = stack.pop_all()
+
+    async def _finish_tasks(self) -> None:
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._wire.aclose()
 
     async def _register(self) -> None:
         keys = self._registration.model_dump(exclude_defaults=True)
@@ -167,12 +178,18 @@ class Provider:
             return _reply(429, {"error": "The gateway could not be asked about this call."})
         told, place = jsontext.loads(request.headers[CALLER_HEADER]), request.headers
         caller = Caller(Principal.of(told["principal"]), writes=told["writes"], chain=tuple(told["chain"]))
-        response = await self._reach.ainvoke(
+        call = self._reach.ainvoke(
             self.tool_id,
             await request.text(),
             idempotency_key=request.headers.get("idempotency-key"),
             caller=caller_from(place, trace_id=told["trace_id"]).within(caller),
         )
+        if self._registration.callback:
+            task = RunningTask(place["reach-task-id"], callback_url=place["reach-callback-url"])
+            self._tasks.add(running := asyncio.create_task(run_task(self._wire, task, call)))
+            running.add_done_callback(self._tasks.discard)
+            return _reply(202, {})
+        response = await call
         return _reply(200, response.data) if response.error is None else _fault(response)
 
     async def _is_from_gateway(self, ticket: str) -> bool:
@@ -192,7 +209,7 @@ def _local_reach(entry: dict[str, Any], given: Registration, store: str | None) 
         **({"parameters": given.input_schema} if given.input_schema else {}),
         "read_only": bool(given.read_only),
         "idempotent": given.idempotent,
-        "timeout_ms": given.timeout_seconds * 1000,
+        "timeout_ms": min(given.deadline_s if given.callback else given.timeout_seconds, 86_400) * 1000,
         "retry_policy": {"max_retries": 0},
         "health_check": False,
         "return_schema": {"max_tokens": _UNCUT_TOKENS},

@@ -4,8 +4,6 @@ import inspect
 import re
 from typing import Any
 
-from pydantic import BaseModel
-
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.registry.endpoints.base import object_schema
 
@@ -72,4 +70,4 @@ def _plain(output: Any) -> Any:
     """A message counts by its text, and an agent's state by its last message: the rest is its private context."""
     if isinstance(output, dict) and isinstance(output.get("messages"), list) and output["messages"]:
         output = output.get("structured_response") or output["messages"][-1]
-    return str(output.text) if isinstance(output, BaseModel) and hasattr(output, "content_blocks") else output
+    return str(output.text) if hasattr(output, "content_blocks") else output

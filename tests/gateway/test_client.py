@@ -15,7 +15,7 @@ CITY = {"city": "string"}
 
 
 def test_it_has_the_methods_of_reach():
-    local_only = {"add", "from_registry", "skipped", "crew"}
+    local_only = {"from_registry", "skipped"}
     client = ReachClient("http://127.0.0.1:1", "t")
     for name in {name for name in dir(Reach) if not name.startswith("_")} - local_only:
         assert name in dir(client)

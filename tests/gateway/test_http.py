@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import socket
 import subprocess
@@ -6,35 +7,35 @@ import sys
 import time
 
 import pytest
-import schemathesis
 import trustme
-from hypothesis import HealthCheck, Phase, given, settings
-from schemathesis.checks import not_a_server_error
 
 from agent_reach_lc import StoreError
 from tests.support.entries import entry, post
 from tests.support.gateway import OWNER, GatewayProcess
 
 
-def test_schemathesis_finds_no_server_error(make, serve, server):
+@pytest.mark.timeout(600)
+def test_schemathesis_finds_no_server_error(make, serve, server, tmp_path):
+    # It pins another jsonschema-rs than ours, so it runs from an environment of its own.
+    if not (program := os.environ.get("SCHEMATHESIS")):
+        pytest.skip("Set SCHEMATHESIS to the schemathesis program.")
     # No network is allowed, so no generated registration makes the gateway look up or call anything.
     gateway = serve(make(entry(server.url, "0", parameters={"a?": "string"}), post(server.url, "t")))
-    schema = schemathesis.openapi.from_url(f"{gateway.url}/openapi.json")
-    operations, sent = [result.ok() for result in schema.get_all_operations()], []
-    for operation in operations:
-        for mode in schemathesis.GenerationMode:
-
-            @settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-            @given(operation.as_strategy(generation_mode=mode))
-            def check(case):
-                sent.append(case.operation.label)
-                case.call_and_validate(
-                    headers={"Authorization": f"Bearer {OWNER}"}, checks=[not_a_server_error]
-                )
-
-            if mode.is_positive or operation.body:
-                check()
-    assert len(set(sent)) == len(operations) > 30
+    options = "--checks not_a_server_error,response_schema_conformance --phases coverage,fuzzing --seed 1"
+    command = [
+        program,
+        "run",
+        f"{gateway.url}/openapi.json",
+        "-H",
+        f"Authorization: Bearer {OWNER}",
+        *options.split(),
+    ]
+    examples = os.environ.get("SCHEMATHESIS_EXAMPLES", "5")
+    done = subprocess.run(
+        [*command, "--max-examples", examples], capture_output=True, text=True, cwd=tmp_path
+    )
+    print(done.stdout)
+    assert done.returncode == 0 and server.seen, done.stdout[-5000:]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ async def invoke(visit: Visit, body: messages.Invoke) -> Response:
     reach, caller = visit.reach("call"), visit.caller(body.context)
     if (tool := _tool(visit, body.tool_id)) is None:
         return reply(refusal("unknown_tool", _no_such_tool(visit, body.tool_id), tool_id=body.tool_id))
-    key = _key(visit, body)
+    key = key_of(visit, body)
     if not tool.is_read:
         caller = await delivered(visit, body.delivery, caller, key)
     response = await reach.ainvoke(body.tool_id, body.arguments, idempotency_key=key, caller=caller)
@@ -55,7 +55,7 @@ async def invoke(visit: Visit, body: messages.Invoke) -> Response:
 @routes.post("/reach", response_model=ReachResponse)
 async def act(visit: Visit, body: messages.Act) -> Response:
     """Pick a tool for an intent and call it. A write runs only on a clear match."""
-    reach, key = visit.reach("call"), _key(visit, body)
+    reach, key = visit.reach("call"), key_of(visit, body)
     with calling_as(await delivered(visit, body.delivery, visit.caller(body.context), key)):
         response = await reach.aact(
             body.intent, body.arguments, domain=body.domain, where=_rule(visit, body), idempotency_key=key
@@ -146,7 +146,7 @@ async def delivered(
     return replace(caller, attempts={**caller.attempts, **units})
 
 
-def _key(visit: Visit, body: messages.Sending) -> str | None:
+def key_of(visit: Visit, body: messages.Sending) -> str | None:
     return body.idempotency_key or visit.headers.get("idempotency-key") or None
 
 
