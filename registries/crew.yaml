@@ -36,8 +36,7 @@ agents:
     output_schema: {claim: string, approval: string}
     fallback: deputy
   deputy:
-    capability: Files claims when the approval system is down.
-    instructions: You cannot check approvals, so report the approval as "not checked".
+    capability: Files claims when the approval system is down, and reports the approval as "not checked".
     tools: [expenses.submit]
   writer:
     capability: Writes a short, friendly reply to a customer.

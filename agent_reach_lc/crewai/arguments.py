@@ -8,7 +8,7 @@ from crewai import Agent, Crew, Task
 from pydantic import BaseModel, ValidationError
 
 from agent_reach_lc.crewai.models import Models
-from agent_reach_lc.errors import did_you_mean
+from agent_reach_lc.errors import Problem, did_you_mean
 from agent_reach_lc.registry.functions import find_function
 from agent_reach_lc.teams.crew_models import ModelChoice
 from agent_reach_lc.teams.crew_source import OpenedCrew
@@ -97,10 +97,10 @@ class Arguments:
         entry = opened.plan.settings if kind == "crew" else getattr(opened.plan, f"{kind}s").get(name)
         hint = did_you_mean(key, [*_CLASSES[kind].model_fields, *getattr(type(entry), "model_fields", ())])
         if opened.plan.is_stock and not opened.changes.names(kind, name, key):
-            opened.warnings.append(self._problem(kind, name, key, f"CrewAI ignores the key {key!r}.{hint}"))
+            opened.warnings.add(self._problem(kind, name, key, f"CrewAI ignores the key {key!r}.{hint}"))
         else:
             self.report(kind, name, key, f"unknown key {key!r}.{hint}")
 
-    def _problem(self, kind: str, name: str, key: str, message: str) -> Any:
-        node = self._opened.plan.nodes.get((kind, name), {})
+    def _problem(self, kind: str, name: str, key: str, message: str) -> Problem:
+        node = self._opened.plan.nodes.get((kind, name), ())
         return self._opened.plan.problem(kind, name, (key,) if key in node else ("crewai", key), message)

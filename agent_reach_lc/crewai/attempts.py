@@ -128,7 +128,7 @@ class Attempts:
                 pydantic=self._model_answer,
                 agent=agent.role,
             )
-            judge = LLMGuardrail(rule, agent.llm) if isinstance(rule, str) else rule
+            judge: Any = LLMGuardrail(rule, agent.llm) if isinstance(rule, str) else rule
             verdict = process_guardrail(shown, judge, 0, task, agent, task)
             output = after_rule(attempt, output, verdict.success, verdict.result or verdict.error)
         return output

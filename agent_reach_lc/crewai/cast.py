@@ -136,7 +136,7 @@ class Cast:
             self.rules[name] = rules
         if entry.context is not None:
             arguments["context"] = [earlier[source] for source in entry.context if earlier.get(source)]
-        nominal = next(iter(agents), "") if entry in plan.unassigned else ""
+        nominal = next(iter(agents), "") if plan.needs_routing(entry) else ""
         arguments |= {"agent": agents.get(entry.agent or nominal), "tools": self.tools_of(entry, entry.agent)}
         return self._arguments.built(ReachTask, "task", name, {**arguments, "task_id": name})
 

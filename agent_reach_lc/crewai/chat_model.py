@@ -51,9 +51,6 @@ class ChatModelLLM(BaseLLM):
             bind_tools is not None and getattr(bind_tools, "__func__", None) is not BaseChatModel.bind_tools
         )
 
-    def supports_stop_words(self) -> bool:
-        return False  # Reasoning models refuse them, so CrewAI cuts the text itself.
-
     def get_input_tokens_count(self, messages: Any, tools: Any = None, response_model: Any = None) -> int:
         texts = (
             [messages] if isinstance(messages, str) else [str(one.get("content") or "") for one in messages]
@@ -94,6 +91,9 @@ class ChatModelLLM(BaseLLM):
             reply = self.chat_model.with_structured_output(shape, include_raw=True).invoke(messages)
             return reply["raw"], reply["parsed"] or str(reply["raw"].text)
         message = (self.chat_model.bind_tools(tools) if tools else self.chat_model).invoke(messages)
+        if not self.supports_function_calling():
+            # Its calls are text, and it may go on to make up their results. Some models refuse stop words.
+            return message, self._apply_stop_words(str(message.text))
         return message, _calls_in(message) or str(message.text)
 
 

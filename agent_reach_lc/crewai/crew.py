@@ -1,10 +1,12 @@
 """`ReachCrew`: a crew from YAML, on CrewAI."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
-from crewai import Agent, Crew, CrewOutput
+from crewai import Agent, Crew, CrewOutput, Process
 from pydantic import Field, SkipValidation
 
 from agent_reach_lc.concurrency.bridge import run_sync
@@ -53,11 +55,12 @@ class ReachCrew(CrewBase[ReachCrewOutput]):
 
     async def _run(self, run: CrewRun, inputs: dict[str, Any]) -> ReachCrewOutput:
         # CrewAI's own async kickoff blocks its loop in guardrails, callbacks and planning.
-        return await in_thread(self._kickoff, run, inputs)
+        output: ReachCrewOutput = await in_thread(self._kickoff, run, inputs)
+        return output
 
     def _kickoff(self, run: CrewRun, inputs: dict[str, Any]) -> Any:
         outer = current.get()
-        if outer and outer.cast is self._cast and self._is_handed_out and self._turn.locked():
+        if outer and outer.cast is self._cast and self._is_handed_out and outer.run.is_held:
             raise RuntimeError("A crew cannot be kicked off from inside its own run.")
         current.set(Kickoff(run, self._cast))
         # A `Crew` holds its run's inputs and outputs, so no two runs may be in one at a time.
@@ -65,8 +68,10 @@ class ReachCrew(CrewBase[ReachCrewOutput]):
             if not (self._is_new or self._is_handed_out):
                 self._crew, self._turn = self._build(), threading.Lock()
             crew, turn, self._is_new = self._crew, self._turn, False
-        with turn:
+        with turn, nullcontext() if self._is_handed_out else _unlogged(crew):
             output = crew.kickoff(inputs)
+        with self._choosing:
+            self._is_new |= crew is self._crew and run.record.status == "success" and _is_as_new(crew)
         is_usual = type(output) is CrewOutput  # A callback may have put anything in its place.
         return ReachCrewOutput.model_construct(**vars(output), run=run.record) if is_usual else output
 
@@ -83,6 +88,28 @@ class ReachCrew(CrewBase[ReachCrewOutput]):
             self.last_run = kickoff.run.record
         run_sync(kickoff.run.begin(inputs or {}))
         return kickoff.run.inputs
+
+
+@contextmanager
+def _unlogged(crew: Crew) -> Iterator[None]:
+    """CrewAI writes every conversation to one file for `Crew.replay`, which only the holder of the crew can call."""
+    log = crew._task_output_handler
+    nowhere: Any = SimpleNamespace(reset=lambda: None, update=lambda index, entry: None)
+    crew._task_output_handler = nowhere
+    try:
+        yield
+    finally:
+        crew._task_output_handler = log
+
+
+def _is_as_new(crew: Any) -> bool:
+    """CrewAI carries spent retries, a plan, a manager's tasks and cached results over to the next run."""
+    return not (
+        crew.process is Process.hierarchical
+        or crew.planning
+        or any(agent._times_executed or agent.cache_handler for agent in crew.agents)
+        or any(task.retry_count or task._guardrail_retry_counts for task in crew.tasks)
+    )
 
 
 def registry_agent(reach: ReachLike, agent_id: str, llm: Any, keys: Mapping[str, Any]) -> Agent:

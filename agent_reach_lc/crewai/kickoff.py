@@ -49,7 +49,7 @@ class Kickoff:
 
     def routed(self, task: Any, agent: Any, tools: list[Any] | None) -> tuple[Any, list[Any] | None]:
         """The agent and tools of a task. One that is routed holds a nominal agent until now."""
-        if self.cast.plan.tasks[task.task_id] not in self.cast.plan.unassigned:
+        if not self.cast.plan.needs_routing(self.cast.plan.tasks[task.task_id]):
             return agent, tools
         entry = self.run.plan.tasks[task.task_id]
         task.agent = chosen = self.cast.member(self.run.lead_of(entry), agent)
@@ -61,15 +61,18 @@ current: ContextVar[Kickoff | None] = ContextVar("reach_kickoff", default=None)
 _current_task: ContextVar[tuple[Kickoff, Any] | None] = ContextVar("reach_crew_task", default=None)
 
 
-def answer(agent: Any, task: Task, context: str, tools: list[Any] | None) -> Any:
+def answer(agent: Any, task: Any, context: str, tools: list[Any] | None) -> Any:
     """An agent's answer to a task of the run, to a coworker, or to a task of somebody else's crew."""
     attempts = Attempts(agent.cast, agent, task, tools)
     kickoff, doing = _within(agent.cast)
-    words = f"{task.description}\n\n{context}".strip()
     if kickoff is None:
-        given = {**(getattr(agent.crew, "_inputs", None) or {}), **_fields_in(context)}
-        brief = Brief(context, "", is_minimal=False)
-        outcome = attempts.work(brief.for_attempt).do(agent.agent_id, given, text=words)
+        entry = agent.cast.plan.agents[agent.agent_id]
+        fields, caveats = _read(context)
+        is_minimal = entry.input_schema is not None
+        brief = Brief(context, caveats if is_minimal else "", is_minimal)
+        given = {**(getattr(agent.crew, "_inputs", None) or {}), **fields} if is_minimal else {}
+        text = task.description if is_minimal else f"{task.description}\n\n{context}".strip()
+        outcome = attempts.work(brief.for_attempt).do(entry, given, text=text)
     elif task is doing:
         run, task_id = kickoff.run, doing.task_id
         attempts.rules = agent.cast.rules.get(task_id, ())
@@ -79,7 +82,7 @@ def answer(agent: Any, task: Task, context: str, tools: list[Any] | None) -> Any
     else:
         outcome = run_sync(
             kickoff.run.delegate(
-                doing.task_id, agent.agent_id, attempts.work, _fields_in(context), task.description, context
+                doing.task_id, agent.agent_id, attempts.work, _read(context)[0], task.description, context
             )
         )
     if not outcome.ok:
@@ -108,11 +111,14 @@ def _within(cast: "Cast") -> tuple[Kickoff | None, Any]:
     return found if found and found[0].cast is cast else (None, None)
 
 
-def _fields_in(context: str) -> dict[str, Any]:
-    """The fields of those earlier outputs that are JSON objects."""
+def _read(context: str) -> tuple[dict[str, Any], str]:
+    """The fields of those earlier outputs that are JSON objects, and the caveats that came with them."""
     fields: dict[str, Any] = {}
+    caveats = []
     for part in context.split(DIVIDERS):
+        output, opening, rest = part.partition("\n\n[Caution: ")
         with suppress(ValueError):
-            found = jsontext.loads(part)
-            fields |= found if isinstance(found, dict) else {}
-    return fields
+            if isinstance(found := jsontext.loads(output), dict):
+                fields |= found
+                caveats.append(opening + rest)
+    return fields, "".join(caveats).strip()

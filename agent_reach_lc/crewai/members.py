@@ -41,7 +41,7 @@ class ReachAgent(Agent):
         self.goal = filled(self._original_goal or "", inputs)
         self.backstory = filled(self._original_backstory or "", inputs)
 
-    def copy(self) -> Self:
+    def copy(self) -> Self:  # type: ignore[override]
         twin = super().copy()
         twin.cast = self.cast
         return twin

@@ -88,8 +88,8 @@ class ReachTeam(CrewBase[RunRecord], Runnable[Mapping[str, Any], dict[str, Any]]
         opened = self._opened
         for key in (key for key, value in entry.crewai.items() if value and key not in _READ_HERE):
             message = f"{key!r} has no effect on LangChain.{did_you_mean(key, type(entry).model_fields)}"
-            told = opened.problems if opened.changes.names(kind, name, key) else opened.warnings
-            told.append(self.plan.problem(kind, name, ("crewai", key), message))
+            tell = opened.problems.append if opened.changes.names(kind, name, key) else opened.warnings.add
+            tell(self.plan.problem(kind, name, ("crewai", key), message))
 
     async def _run(self, run: CrewRun, inputs: dict[str, Any]) -> RunRecord:
         await run.begin(inputs)

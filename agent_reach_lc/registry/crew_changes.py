@@ -101,7 +101,11 @@ def _changed(entry: Entry, keys: Any, shape: Shape, label: str, problems: list[P
                 value,
             )
         else:
-            ours[key] = value.model_json_schema() if key in _SCHEMAS and isinstance(value, type) else value
+            ours[key] = (
+                value.model_json_schema()
+                if key in _SCHEMAS and hasattr(value, "model_json_schema")
+                else value
+            )
     checked = _checked(entry, ours, shape, label, problems)
     return entry.model_copy(update={**checked, "crewai": {**others, **checked.get("crewai", {})}})
 

@@ -70,7 +70,7 @@ class _Checks:
         if task.fallback and task.fallback == task.agent:
             yield ("fallback",), "its fallback is its own agent."
         can_be_routed = plan.settings.route and self.named["agents"]
-        if task.agent is None and not plan.is_hierarchical and not can_be_routed:
+        if plan.needs_routing(task) and not can_be_routed:
             given = f"tasks={{{task.task_id!r}: {{'agent': ...}}}}"
             hint = f" Add it, pass {given}, or have it routed." if plan.is_stock else ""
             yield (), f"the key 'agent' is missing.{hint}"

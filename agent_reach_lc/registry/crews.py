@@ -137,10 +137,12 @@ class CrewPlan:
         capability = "Hands each task to the right coworker, and gives the answer."
         return named or AgentEntry(agent_id=MANAGER, capability=capability)
 
-    @property
+    def needs_routing(self, task: TaskEntry) -> bool:
+        return task.agent is None and not self.is_hierarchical
+
+    @cached_property
     def unassigned(self) -> list[TaskEntry]:
-        """The tasks that need an agent and name none."""
-        return [] if self.is_hierarchical else [task for task in self.tasks.values() if task.agent is None]
+        return list(filter(self.needs_routing, self.tasks.values()))
 
     def assigned(self, agents: Mapping[str, str]) -> "CrewPlan":
         changed = {name: self.tasks[name].model_copy(update={"agent": agents[name]}) for name in agents}

@@ -32,7 +32,9 @@ class CrewBase(ABC, Generic[Output]):
         self.last_run: RunRecord | None = None
         self._prepare(choice)
         opened.raise_problems()
-        self.warnings = list(dict.fromkeys(opened.warnings))
+        self.warnings = sorted(
+            opened.warnings, key=lambda found: (found.file, found.line or 0, found.message)
+        )
 
     @classmethod
     def from_yaml(

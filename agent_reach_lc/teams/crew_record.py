@@ -89,7 +89,7 @@ class TaskRecord:
 
     def _write(self, call: Call, done_later: Sequence[Any]) -> Write:
         response = call.response or ReachResponse("unknown")
-        error = response.error and response.error.code
+        error = response.error.code if response.error else None
         was_not_meant = error == "dry_run" or (error == "held" and response.status == "failed")
         is_settled = (
             response.ok

@@ -77,6 +77,11 @@ class CrewRun:
     def is_over(self) -> bool:
         return self.record.journal.is_closed
 
+    @property
+    def is_held(self) -> bool:
+        """Whether it is inside `running`, as opposed to ended, or started by the framework alone."""
+        return bool(self.record.trace_id) and not self.is_over
+
     def stop(self) -> None:
         """From now on, whatever still runs can make no write."""
         self.record.journal.is_closed = True

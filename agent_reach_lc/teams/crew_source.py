@@ -35,11 +35,13 @@ class OpenedCrew:
     own_tools: Mapping[str, Any] = field(default_factory=dict)
     functions: Mapping[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
+    warnings: set[Problem] = field(default_factory=set)
 
     def raise_problems(self) -> None:
         if self.problems:
-            raise RegistryError(self.problems)
+            error = RegistryError(self.problems)
+            self.problems.clear()  # An agent that is built in mid-run must not spoil later runs.
+            raise error
 
     def rules_of(self, task: TaskEntry) -> list[Any]:
         """A task's guardrails, each a function or a rule in words."""
@@ -84,7 +86,7 @@ def open_crew(
         own_tools or {},
         functions or {},
         problems,
-        warnings,
+        set(warnings),
     )
     if plan.is_stock or changes != Changes():
         _check(opened)

@@ -6,10 +6,10 @@ from typing import Any
 
 from agent_reach_lc.errors import Problem, RegistryError, did_you_mean
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crew_checks import check_crew, leaves_folder
 from agent_reach_lc.registry.crew_inputs import AGENT_TEXTS, TASK_TEXTS, Need, problem_of, unmet
 from agent_reach_lc.registry.crews import INPUTS, CrewPlan, TaskEntry, fields_of, filled
+from agent_reach_lc.registry.entries import admits_agent, matches
 from agent_reach_lc.teams.choice import candidates, on_duty
 from agent_reach_lc.teams.contracts import Contract
 from agent_reach_lc.teams.trouble import Stopped
@@ -83,7 +83,9 @@ def _unfit_inputs(plan: CrewPlan, task: TaskEntry, inputs: Mapping[str, Any]) ->
     if not values or schema is None or "properties" not in schema:
         return []
     try:
-        part = {key: schema[key] for key in ("type", "properties", "$defs", "definitions") if key in schema}
+        part: dict[str, Any] = {
+            key: schema[key] for key in ("type", "properties", "$defs", "definitions") if key in schema
+        }
         Contract.of(part).checked(values, "invalid_input", "an input of the crew does not fit")
     except Stopped as stop:
         return [plan.problem("task", task.task_id, ("input_schema",), str(stop))]
@@ -103,8 +105,18 @@ def _filled(plan: CrewPlan, inputs: Mapping[str, Any]) -> CrewPlan:
 
 
 async def _route(reach: ReachLike, plan: CrewPlan, task: TaskEntry, problems: list[Problem]) -> list[str]:
-    agents: Mapping[str, AgentEntry] = plan.agents
-    found = await candidates(reach, task.description, agents=agents)
+    def is_able(name: str) -> bool:
+        has_tools = plan.is_stock or all(
+            any(
+                matches(tool_id, [pattern]) and admits_agent(tool, name, agents)
+                for tool_id, tool in reach.tools.items()
+            )
+            for pattern in task.tools
+        )
+        return has_tools and agents[name].duty != "planner" and name != task.fallback
+
+    agents = plan.agents
+    found = await candidates(reach, task.description, agents=agents, allowed=is_able)
     default = on_duty(agents, "default") or (next(iter(agents)) if len(agents) == 1 else None)
     line = list(dict.fromkeys(filter(None, [*(one.agent for one in found[:_OFFERED_TO]), default])))
     if not line:

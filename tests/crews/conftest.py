@@ -1,4 +1,5 @@
 import textwrap
+import warnings
 
 import pytest
 
@@ -27,7 +28,9 @@ def load(request):
 
     def from_yaml(source, model, reach=None, **options):
         llm = model.crew_llm() if request.param == "ReachCrew" else model.chat()
-        return getattr(agent_reach_lc, request.param).from_yaml(source, reach, llm, **options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*has no effect on LangChain")
+            return getattr(agent_reach_lc, request.param).from_yaml(source, reach, llm, **options)
 
     from_yaml.on_crewai = request.param == "ReachCrew"
     return from_yaml

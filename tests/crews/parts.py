@@ -1,6 +1,13 @@
-"""Scripts a model for several agents at once."""
+"""Parts of crews, and a script for several agents at once."""
 
 import json
+
+NO_RETRIES = {"crewai": {"max_retry_limit": 0}}
+
+
+def run(crew, inputs=None, **options):
+    crew.kickoff(inputs, **options)
+    return crew.last_run
 
 
 def role_of(request):

@@ -1,6 +1,7 @@
 """Builds a stock project as CrewAI's own template does, with `@CrewBase`, to compare ours with."""
 
 import json
+import re
 from pathlib import Path
 
 import yaml
@@ -49,5 +50,5 @@ def stock_crew(config, llm, *, agents=None, tasks=None, llms=None, manager=None,
 
 
 def comparable(requests):
-    """In a fixed order, as tasks that run together arrive in any."""
-    return sorted(json.dumps(request, sort_keys=True) for request in requests)
+    """In a fixed order, and without call ids, as tasks that run together arrive in any."""
+    return sorted(re.sub(r"call_\d+", "call", json.dumps(request, sort_keys=True)) for request in requests)
