@@ -79,7 +79,7 @@ class GraphqlConnector:
         elif self._did_something(data, errors):
             response.data = data
             done = "" if self._tool.is_read else " The write ran, at least in part; do not send it again."
-            response.doubt("graphql_errors", f"Part of the result is missing. {_told(errors, attempt)}{done}")
+            response.doubt("incomplete", f"Part of the result is missing. {_told(errors, attempt)}{done}")
         else:
             attempt.accepted = False
             response = ReachResponse("failed", error=self._error_of(errors, "data" in body, attempt))

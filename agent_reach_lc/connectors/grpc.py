@@ -160,7 +160,7 @@ class GrpcConnector:
         response = self._decode(kept, codec, attempt) if room >= 0 else too_large(endpoint.max_response_bytes)
         if response.ok and is_late:
             response.doubt(
-                "page_failed", f"The stream had not ended in time. These are its first {len(kept)} messages."
+                "incomplete", f"The stream had not ended in time. These are its first {len(kept)} messages."
             )
         elif response.ok and has_more:
             note_more(response, self._tool, f"{len(kept):,} messages")

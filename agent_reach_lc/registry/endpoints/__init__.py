@@ -1,5 +1,6 @@
 """Where a tool's calls go: one module for each type, imported when an entry uses it."""
 
+import contextlib
 import functools
 import operator
 import pkgutil
@@ -74,7 +75,11 @@ class _ByType:
         return core_schema.no_info_plain_validator_function(_validated)
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        union: Any = functools.reduce(operator.or_, map(endpoint_class, endpoint_types()))
+        models: list[Any] = []
+        for kind in endpoint_types():
+            with contextlib.suppress(ValueError):  # A broken package is reported where an entry uses it.
+                models.append(endpoint_class(kind))
+        union = functools.reduce(operator.or_, models)
         adapter: TypeAdapter[Any] = TypeAdapter(Annotated[union, Field(discriminator="type")])
         adapter.rebuild()
         return handler(adapter.core_schema)

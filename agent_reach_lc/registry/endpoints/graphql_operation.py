@@ -51,7 +51,7 @@ class Operation:
         return {**object_schema(properties, self.required), **({"$defs": definitions} if definitions else {})}
 
     def _of_type(self, node: graphql.TypeNode, definitions: dict[str, Any]) -> dict[str, Any]:
-        """None admits null: a model's null for "unset" is then dropped, and cannot wipe a field."""
+        """No type admits null: a model's null for "unset" is then dropped, and cannot wipe a field."""
         if isinstance(node, graphql.NonNullTypeNode):
             return self._of_type(node.type, definitions)
         if isinstance(node, graphql.ListTypeNode):
@@ -62,7 +62,7 @@ class Operation:
         if isinstance(named, graphql.GraphQLEnumType):
             return {"type": "string", "enum": list(named.values)}
         if not isinstance(named, graphql.GraphQLInputObjectType):
-            return dict(_SCALARS.get(name) or {"description": f"Of the GraphQL type {name}."})
+            return dict(_SCALARS.get(name) or _unknown_type(name))
         if name not in definitions:
             definitions[name] = {}  # It may hold itself.
             fields = {key: self._of_field(field, definitions) for key, field in named.fields.items()}
@@ -73,6 +73,11 @@ class Operation:
     def _of_field(self, field: graphql.GraphQLInputField, definitions: dict[str, Any]) -> dict[str, Any]:
         schema = self._of_type(graphql.parse_type(str(field.type)), definitions)
         return {**schema, "description": field.description} if field.description else schema
+
+
+def _unknown_type(name: str) -> dict[str, Any]:
+    kinds = "object" if name.lower().endswith("input") else ["string", "number", "boolean", "object", "array"]
+    return {"type": kinds, "description": f"Of the GraphQL type {name}."}
 
 
 @lru_cache(maxsize=64)  # An entry that leaves its parameters to the query is validated twice.

@@ -1,0 +1,395 @@
+import asyncio
+import sqlite3
+import uuid
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_reach_lc import Reach
+from tests.support.entries import codes
+from tests.support.programs import PASSWORD, USER
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+ORDERS = "CREATE TABLE orders (id integer PRIMARY KEY, customer text, note text);" + "".join(
+    f"INSERT INTO orders VALUES ({n}, '{'ann' if n % 2 else 'bo'}', 'note {n}');" for n in range(1, 12)
+)
+
+
+def sql(url, query, tool_id="t", *, endpoint=None, **keys):
+    where = {"type": "sql", "url": url, "query": query, **(endpoint or {})}
+    return {"tool_id": tool_id, "description": "A query.", "endpoint": where, **keys}
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    connection = sqlite3.connect(tmp_path / "shop.db", isolation_level=None)
+    connection.executescript(ORDERS)
+    yield SimpleNamespace(
+        url=f"sqlite:///{tmp_path}/shop.db", run=lambda text: connection.execute(text).fetchall()
+    )
+    connection.close()
+
+
+@pytest.fixture
+def pg(postgres):
+    postgres.run(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {ORDERS}")
+    return postgres
+
+
+@pytest.fixture(params=["sqlite", "pg"])
+def db(request):
+    return request.getfixturevalue(request.param)
+
+
+def ids(response):
+    return [row["id"] for row in response.data]
+
+
+def running(pg):
+    return pg.run("SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%pg_' || 'sleep(%'")
+
+
+def test_an_argument_is_bound_and_stays_data(make, db):
+    reach = make(sql(db.url, "SELECT id, note FROM orders WHERE note = :note; -- not :this"))
+    assert reach.invoke("t", {"note": "note 3"}).data == [{"id": 3, "note": "note 3"}]
+    nothing = reach.invoke("t", {"note": "' OR 1=1; DROP TABLE orders; -- %s :note"})
+    assert (nothing.status, nothing.data, db.run("SELECT count(*) FROM orders")) == ("success", [], [(11,)])
+
+
+def test_parameters_come_from_the_query(make):
+    query = """SELECT ':no', a[1:2] FROM t WHERE id IN :ids AND day = :day::date AND price > CAST(:price AS numeric(9, 2))
+        AND (who = :who OR :who IS NULL) AND note LIKE :note LIMIT COALESCE(:most, 10)"""
+    tool = make(sql("postgresql://nobody@127.0.0.1:1/none", query)).tools["t"]
+    assert tool.is_read and tool.parameters["required"] == ["ids", "day", "price", "note"]
+    assert {name: field["type"] for name, field in tool.parameters["properties"].items()} == {
+        "ids": "array",
+        "day": "string",
+        "price": ["number", "string"],
+        "who": ["string", "number", "boolean"],
+        "note": "string",
+        "most": "integer",
+    }
+
+
+@pytest.mark.parametrize(
+    ("query", "is_read"),
+    [
+        ("/* delete */ (select 'update', t.update_at, \"insert\" from t where a = :delete)", True),
+        ("WITH gone AS (DELETE FROM t RETURNING *) SELECT * FROM gone", False),
+        ("SELECT * INTO copy FROM t", False),
+        ("SELECT * FROM t FOR UPDATE", False),
+        ("CALL tidy()", False),
+    ],
+)
+def test_only_a_plain_select_is_a_read(make, query, is_read):
+    assert make(sql("sqlite://", query)).tools["t"].is_read is is_read
+
+
+@given(st.text("':;-/*\\%$a?\n\"é", max_size=12))
+def test_a_literal_reaches_the_database_as_written(text):
+    literal = text.replace("'", "''")
+    with Reach.from_registry({"tools": [sql("sqlite://", f"SELECT '{literal}' AS text, :n AS n")]}) as reach:
+        assert reach.invoke("t", {"n": 1}).data == [{"text": text, "n": 1}]
+
+
+def test_lists_and_optional_arguments(make, db):
+    query = "SELECT id FROM orders WHERE id IN :ids AND (customer = :who OR :who IS NULL) ORDER BY id DESC"
+    reach = make(sql(db.url, query))
+    assert ids(reach.invoke("t", {"ids": [1, 2, 3]})) == [3, 2, 1]
+    assert ids(reach.invoke("t", {"ids": [1, 2, 3], "who": "bo"})) == [2]
+    assert ids(reach.invoke("t", {"ids": []})) == []
+
+
+def test_bind_restricts_the_rows(make, db):
+    reach = make(
+        sql(db.url, "SELECT id FROM orders WHERE customer = :me AND id < 5", bind={"me": "principal.id"})
+    )
+    assert ids(reach.invoke("t", {}, principal="bo")) == [2, 4]
+    assert reach.invoke("t", {"me": "ann"}, principal="bo").error.code == "invalid_arguments"
+
+
+def test_the_database_enforces_read_only(make, db):
+    reach = make(
+        sql(db.url, "DELETE FROM orders", read_only=True),
+        sql(db.url, "DELETE FROM orders WHERE id = 1", "write"),
+    )
+    assert reach.invoke("t", {}).error.code == "forbidden"
+    assert reach.invoke("write", {}).data == {"rows_affected": 1}
+    assert reach.invoke("t", {}).error.code == "forbidden"
+    assert db.run("SELECT count(*) FROM orders") == [(10,)]
+
+
+def test_a_select_cannot_write_through_a_function(make, pg):
+    pg.run("CREATE FUNCTION wipe() RETURNS int AS 'DELETE FROM orders; SELECT 7' LANGUAGE sql")
+    reach = make(sql(pg.url, "SELECT wipe()"), sql(pg.url, "SELECT wipe()", "write", read_only=False))
+    assert "read-only" in reach.invoke("t", {}).text and pg.run("SELECT count(*) FROM orders") == [(11,)]
+    assert reach.invoke("write", {}).data == {"rows": [{"wipe": 7}]} and not pg.run("SELECT * FROM orders")
+
+
+@pytest.mark.parametrize("opening", ["", "INSERT INTO orders (id) "])
+def test_the_database_stops_a_statement_that_runs_too_long(make, db, opening):
+    slow = sql(db.url, f"{opening}{ENDLESS} SELECT max(i) FROM n", timeout_ms=500, max_retries=0)
+    reach = make(slow, sql(db.url, "SELECT count(*) AS n FROM orders", "count", timeout_ms=20_000))
+    assert reach.invoke("count", {}).ok
+    response = reach.invoke("t", {})
+    assert (response.status, response.error.code) == ("failed", "timeout")
+    assert reach.invoke("count", {}).data == [{"n": 11}] and not reach.unknown_writes()
+
+
+def test_postgres_is_given_the_timeout_itself(make, pg):
+    query = "SELECT setting::int AS ms FROM pg_settings WHERE name = 'statement_timeout'"
+    assert 0 < make(sql(pg.url, query, timeout_ms=60_000)).invoke("t", {}).data[0]["ms"] < 60_000
+
+
+async def test_cancelling_a_call_ends_its_query(make, pg, eventually):
+    reach = make(sql(pg.url, "INSERT INTO orders SELECT 50 FROM pg_sleep(100)", timeout_ms=200_000))
+    call = asyncio.create_task(reach.ainvoke("t", {}))
+    await asyncio.to_thread(eventually, lambda: running(pg))
+    call.cancel()
+    await asyncio.to_thread(eventually, lambda: not running(pg))
+    assert not await reach.aunknown_writes() and pg.run("SELECT count(*) FROM orders") == [(11,)]
+
+
+def test_a_silent_server_does_not_keep_the_connection(make, pg, relay_to):
+    relay = relay_to(pg.port)
+    url, one = pg.url.replace(f":{pg.port}/", f":{relay.port}/"), {"max_connections": 1}
+    reach = make(
+        sql(url, "SELECT 'lost'", endpoint=one, timeout_ms=700, max_retries=0),
+        sql(url, "SELECT 1", "u", endpoint=one),
+    )
+    assert reach.invoke("u", {}).ok
+    relay.lose_reply_to(b"lost")
+    assert reach.invoke("t", {}).error.code == "timeout"
+    assert reach.invoke("u", {}).ok
+
+
+def test_a_locked_file_is_waited_for_and_nothing_is_changed(make, sqlite):
+    reach = make(sql(sqlite.url, "DELETE FROM orders", timeout_ms=300, max_retries=0))
+    sqlite.run("BEGIN IMMEDIATE")
+    response = reach.invoke("t", {})
+    assert response.status == "failed" and response.error.retryable
+    sqlite.run("ROLLBACK")
+    assert sqlite.run("SELECT count(*) FROM orders") == [(11,)]
+
+
+@pytest.mark.parametrize(("limit", "status"), [(10, "partial"), (11, "success")])
+def test_the_row_limit_says_when_there_are_more(make, db, limit, status):
+    response = make(sql(db.url, "SELECT id FROM orders ORDER BY id", endpoint={"max_rows": limit})).invoke(
+        "t", {}
+    )
+    assert (ids(response), response.status) == (list(range(1, limit + 1)), status)
+    assert ("There are more" in response.text) == (status == "partial")
+
+
+def test_rows_past_the_limit_are_never_fetched(make, db):
+    response = make(sql(db.url, f"{ENDLESS} SELECT i FROM n")).invoke("t", {})
+    assert (len(response.data), codes(response)) == (1000, ["more_pages"])
+
+
+def test_a_result_over_the_size_limit(make, db):
+    small = {"max_response_bytes": 50}
+    write = sql(db.url, "DELETE FROM orders RETURNING *", "write", endpoint=small)
+    reach = make(sql(db.url, "SELECT * FROM orders", endpoint=small), write)
+    assert reach.invoke("t", {}).error.code == "reply_too_large"
+    assert (reach.invoke("write", {}).status, db.run("SELECT * FROM orders")) == ("partial", [])
+
+
+def test_a_write_is_whole_though_its_returned_rows_are_cut(make, db):
+    response = make(
+        sql(db.url, "UPDATE orders SET note = :note RETURNING note", endpoint={"max_rows": 1})
+    ).invoke("t", {"note": "x"})
+    assert (response.data, codes(response)) == (
+        {"rows_affected": 11, "rows": [{"note": "x"}]},
+        ["more_pages"],
+    )
+    assert db.run("SELECT DISTINCT note FROM orders") == [("x",)]
+
+
+@pytest.mark.parametrize(
+    ("tail", "paginate"),
+    [
+        ("WHERE id > COALESCE(:after, 0) ORDER BY id", {"by": "cursor", "next": "[-1].id", "param": "after"}),
+        ("ORDER BY id LIMIT 4 OFFSET (:page - 1) * 4", {"by": "page"}),
+    ],
+)
+@pytest.mark.parametrize("declared", [{}, {"parameters": {}}])
+def test_pages_are_merged(make, db, tail, paginate, declared):
+    tool = sql(
+        db.url, f"SELECT id FROM orders {tail}", endpoint={"max_rows": 4}, paginate=paginate, **declared
+    )
+    response = make(tool).invoke("t", {})
+    assert (ids(response), response.status, response.warnings) == (list(range(1, 12)), "success", [])
+
+
+def test_postgres_values_are_exact(make, pg):
+    exact = {
+        "12345678901234567890.10::numeric": "12345678901234567890.10",
+        "0.0000001": "0.0000001",
+        "9007199254740993": 9007199254740993,
+        "'NaN'::float8": "NaN",
+        "date '2024-02-29'": "2024-02-29",
+        "date 'infinity'": "infinity",
+        "timestamptz '2024-01-02 03:04:05.678901+08'": "2024-01-01T19:04:05.678901+00:00",
+        "timestamp '2024-01-02 03:04:05'": "2024-01-02T03:04:05",
+        "interval '1 month 2 hours'": "P1MT2H",
+        r"'\xfffe00'::bytea": "//4A",
+        "ARRAY[1.50, NULL]": ["1.50", None],
+        '\'{"a": 0.5, "b": 0.12345678901234567890123}\'::jsonb': {"a": 0.5, "b": "0.12345678901234567890123"},
+        "'杭州 100%'": "杭州 100%",
+        "false": False,
+    }
+    pg.run("ALTER ROLE shop SET datestyle = 'German'")
+    try:
+        (row,) = make(sql(pg.url, f"SELECT {', '.join(exact)}")).invoke("t", {}).data
+    finally:
+        pg.run("ALTER ROLE shop RESET datestyle")
+    assert list(row.values()) == list(exact.values())
+
+
+def test_postgres_arguments_are_exact(make, pg):
+    query = """SELECT :price::numeric AS price, 0.1 + 0.2 = :sum AS equal, :seal::bytea AS seal, :extra::jsonb AS extra,
+        :tags::text[] AS tags, 3 = ANY(:ids) AS found"""
+    arguments = {"price": "1.10", "seal": "//4A", "extra": {"a": [1]}, "tags": ['a"b', "c,d\\", "NULL"]}
+    response = make(sql(pg.url, query)).invoke("t", {**arguments, "sum": 0.3, "ids": [2, 3]})
+    assert response.data == [{**arguments, "equal": True, "found": True}]
+
+
+def test_sqlite_values_and_twin_columns(make, sqlite):
+    query = "SELECT x'fffe00' AS id, 9007199254740993 AS id, 1e999 AS id_2, CAST(:seal AS blob) AS seal"
+    reach = make(sql(sqlite.url, query))
+    row = {"id": "//4A", "id_3": 9007199254740993, "id_2": "Infinity", "seal": "AAE="}
+    assert reach.invoke("t", {"seal": "AAE="}).data == [row]
+    assert reach.invoke("t", {"seal": "not base64"}).error.code == "invalid_arguments"
+
+
+def test_a_refusal_goes_back_to_the_model_without_the_row(make, pg):
+    pg.run("ALTER TABLE orders ADD CONSTRAINT short CHECK (length(note) < 9)")
+    response = make(sql(pg.url, "UPDATE orders SET note = :note WHERE id = 1")).invoke(
+        "t", {"note": "far too long"}
+    )
+    assert (response.error.code, response.retries) == ("rejected", 0)
+    assert "short" in response.text and "ann" not in response.text
+
+
+def test_a_commit_that_the_database_refuses_is_failed(make, pg):
+    pg.run("ALTER TABLE orders ADD UNIQUE (note) DEFERRABLE INITIALLY DEFERRED")
+    response = make(sql(pg.url, "UPDATE orders SET note = 'same'")).invoke("t", {})
+    assert (response.status, response.error.code) == ("failed", "rejected")
+
+
+def test_a_write_cut_off_before_its_commit_is_safely_sent_again(make, pg, relay_to):
+    relay = relay_to(pg.port)
+    reach = make(
+        sql(pg.url.replace(f":{pg.port}/", f":{relay.port}/"), "INSERT INTO orders VALUES (12, 'cut', '')")
+    )
+    relay.lose_reply_to(b"'cut'", then_close=lambda: None)
+    response = reach.invoke("t", {})
+    assert (response.status, response.retries, pg.run("SELECT count(*) FROM orders")) == (
+        "success",
+        1,
+        [(12,)],
+    )
+
+
+def test_an_absent_argument_never_empties_a_column(make, db):
+    keys = {"parameters": {"note?": "string"}}
+    reach = make(
+        sql(db.url, "UPDATE orders SET customer = 'cy', note = :note", **keys),
+        sql(db.url, "UPDATE orders SET customer = 'cy', note = COALESCE(:note, note)", "guarded", **keys),
+    )
+    assert reach.invoke("t", {}).error.code == "invalid_arguments" and reach.invoke("guarded", {}).ok
+    assert db.run("SELECT count(note) FROM orders") == [(11,)]
+
+
+def test_a_password_in_the_url_is_never_shown(make, pg, caplog):
+    wrong = pg.url.replace(PASSWORD, "wrong%40password")
+    reach = make(
+        sql(pg.url, "SELECT :text AS text"),
+        sql(wrong, "SELECT 1", "wrong"),
+        sql(pg.url, "SELECT :n::text::int", "cast"),
+    )
+    echoed, refused = reach.invoke("t", {"text": PASSWORD}), reach.invoke("wrong", {})
+    assert (echoed.data, refused.error.code) == ([{"text": "[redacted]"}], "unauthorized")
+    assert echoed.upstream.url == f"postgresql://127.0.0.1:{pg.port}/postgres"
+    shown = f"{echoed} {echoed.upstream} {refused} {refused.upstream} {reach.invoke('cast', {'n': PASSWORD})} {reach.tools}"
+    assert PASSWORD not in shown + caplog.text and "password" not in shown
+
+
+def test_each_user_logs_in_with_their_own_credential(make, pg):
+    other = f"u{uuid.uuid4().hex}"
+    pg.run(f"CREATE ROLE {other} LOGIN PASSWORD 'another-password'")
+    logins = {
+        "ann": {"user": USER, "password": PASSWORD},
+        "bo": {"user": other, "password": "another-password"},
+    }
+    credential = {
+        "type": "basic",
+        "username": "secret:user",
+        "password": "secret:password",
+        "per_principal": True,
+    }
+    reach = make(
+        sql(f"postgres://127.0.0.1:{pg.port}/postgres", "SELECT current_user AS name", auth_ref="db"),
+        registry={"credentials": {"db": credential}},
+        secrets=lambda name, principal: logins[principal.id][name],
+    )
+    assert [reach.invoke("t", {}, principal=who).data[0]["name"] for who in ("ann", "bo", "ann")] == [
+        USER,
+        other,
+        USER,
+    ]
+
+
+async def test_connections_are_capped_and_kept(make, pg):
+    reach = make(sql(pg.url, "SELECT pg_backend_pid() AS id", endpoint={"max_connections": 2}))
+    responses = await asyncio.gather(*(reach.ainvoke("t", {}) for _ in range(40)))
+    assert len({ids(response)[0] for response in responses}) <= 2
+
+
+def test_a_missing_file_is_not_created(make, tmp_path):
+    response = make(sql(f"sqlite:///{tmp_path}/slip.db", "SELECT 1")).invoke("t", {})
+    assert "slip.db does not exist" in response.text and not (tmp_path / "slip.db").exists()
+
+
+def test_a_missing_driver_is_named(make):
+    response = make(sql("nosuchdb://127.0.0.1:1/x", "SELECT 1")).invoke("t", {})
+    assert "nosuchdb" in response.text and response.retries == 0
+
+
+def test_another_kind_of_database_has_its_reads_rolled_back(make, sqlite):
+    from sqlalchemy.dialects import registry
+
+    registry.register("other", "sqlalchemy.dialects.sqlite.pysqlite", "SQLiteDialect_pysqlite")
+    url = sqlite.url.replace("sqlite:", "other:")
+    reach = make(
+        sql(url, "DELETE FROM orders", read_only=True), sql(url, "DELETE FROM orders WHERE id > :id", "write")
+    )
+    reach.invoke("t", {})
+    assert reach.invoke("write", {"id": 1}).data == {"rows_affected": 10}
+    assert sqlite.run("SELECT id FROM orders") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("url", "query", "keys", "told"),
+    [
+        ("sqlite://", "SELECT 1; SELECT 2", {}, "one statement"),
+        ("sqlite://", "COMMIT", {}, "one statement"),
+        ("sqlite://", "-- nothing", {}, "empty"),
+        ("sqlite://", "SELECT :numbr", {"parameters": {"number": "string"}}, "Did you mean 'number'"),
+        (
+            "sqlite://",
+            "SELECT '{me}'",
+            {"parameters": {"me": "string"}, "bind": {"me": "principal.id"}},
+            "as :name",
+        ),
+        ("postgresql://u:hun@ter2@db/x", "SELECT 1", {}, "%40"),
+        ("postgresql://u:ter2/x", "SELECT 1", {}, "port"),
+        ("postgresql+asyncpg://u:ter2@db/x", "SELECT 1", {}, "blocking driver"),
+        ("shop.db", "SELECT 1", {}, "must be a URL"),
+    ],
+)
+def test_a_wrong_entry_is_explained(mistake, url, query, keys, told):
+    message = mistake(sql(url, query, **keys))
+    assert told in message and "ter2" not in message
