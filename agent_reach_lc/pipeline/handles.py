@@ -13,7 +13,7 @@ from agent_reach_lc.shaping.tokens import TokenCounter, approximate_tokens
 from agent_reach_lc.store.interfaces import Results
 
 KEPT_S = 3600
-_INCOMPLETE = ("more_pages:", "page_failed:", "items_limited:")
+_INCOMPLETE = ("more_pages:", "page_failed:", "items_limited:", "incomplete:")
 _PART_NOTE = "This comes from part of the results, so a count is not the total."
 
 
