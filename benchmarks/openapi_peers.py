@@ -6,6 +6,7 @@ A peer's part imports nothing of this package, so it runs in the peer's own envi
 """
 
 import asyncio
+import gc
 import json
 import logging
 import sys
@@ -17,15 +18,17 @@ from pathlib import Path
 from typing import Any
 
 BASE_URL = "http://127.0.0.1:9"
-Convert = Callable[[dict], list[dict]]
+Convert = Callable[[dict], Callable[[], list[tuple[dict, Any]]]]
+"""Builds the tools, and gives a function that lists the input and the output schema of each."""
 
 
 def reach() -> Convert:
     from agent_reach_lc import ReachToolkit
 
-    def convert(document: dict) -> list[dict]:
+    def convert(document: dict) -> Callable:
         toolkit = ReachToolkit.from_registry({"imports": [{"openapi": document, "base_url": BASE_URL}]})
-        return [tool.args_schema for tool in toolkit.get_tools(read_result=False)]
+        tools = toolkit.get_tools(read_result=False)
+        return lambda: [(tool.args_schema, None) for tool in tools]
 
     return convert
 
@@ -36,8 +39,9 @@ def fastmcp() -> Convert:
 
     client = httpx2.AsyncClient(base_url=BASE_URL)
 
-    def convert(document: dict) -> list[dict]:
-        return [tool.parameters for tool in asyncio.run(FastMCP.from_openapi(document, client).list_tools())]
+    def convert(document: dict) -> Callable:
+        tools = asyncio.run(FastMCP.from_openapi(document, client).list_tools())
+        return lambda: [(tool.parameters, tool.output_schema) for tool in tools]
 
     return convert
 
@@ -45,9 +49,10 @@ def fastmcp() -> Convert:
 def utcp() -> Convert:
     from utcp_http.openapi_converter import OpenApiConverter
 
-    def convert(document: dict) -> list[dict]:
+    def convert(document: dict) -> Callable:
         tools = OpenApiConverter(document, base_url=BASE_URL).convert().tools
-        return [tool.inputs.model_dump(by_alias=True, exclude_none=True) for tool in tools]
+        plain = {"by_alias": True, "exclude_none": True}
+        return lambda: [(tool.inputs.model_dump(**plain), tool.outputs.model_dump(**plain)) for tool in tools]
 
     return convert
 
@@ -68,24 +73,31 @@ def dangles(reference: str, root: Any) -> bool:
     return False
 
 
+def size_of(schema: Any) -> int:
+    return len(json.dumps(schema, separators=(",", ":"), ensure_ascii=False).encode()) if schema else 0
+
+
 def measure(convert: Convert, path: Path) -> dict[str, Any]:
     document = json.loads(path.read_bytes())
+    gc.collect()
     started = time.process_time()
     try:
-        schemas = convert(document)
+        listing = convert(document)
     except Exception as error:
         return {"tools": 0, "error": type(error).__name__}
+    gc.collect(0)  # A collection that was put off is part of the job.
     seconds = time.process_time() - started
-    sizes = [
-        len(json.dumps(schema, separators=(",", ":"), ensure_ascii=False).encode()) for schema in schemas
-    ]
+    schemas = listing()
+    inputs = [size_of(given) for given, _ in schemas]
+    both = [size + size_of(returned) for size, (_, returned) in zip(inputs, schemas, strict=True)]
     return {
         "tools": len(schemas),
         "seconds": seconds,
-        "bytes": sum(sizes),
-        "largest": max(sizes, default=0),
-        "arguments": sum(len(schema.get("properties", ())) for schema in schemas),
-        "dangling": sum(any(dangles(found, schema) for found in references(schema)) for schema in schemas),
+        "input_bytes": sum(inputs),
+        "largest_input": max(inputs, default=0),
+        "bytes": sum(both),
+        "largest": max(both, default=0),
+        "dangling": sum(any(dangles(found, given) for found in references(given)) for given, _ in schemas),
     }
 
 

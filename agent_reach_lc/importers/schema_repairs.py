@@ -110,6 +110,11 @@ def mend(schema: Schema, written: dict[str, Any]) -> None:
             schema[exclusive] = schema.pop(bound)
     if written.get("type") == "file":
         schema["format"] = "binary"
+    elif isinstance(encoding := written.get("contentEncoding"), str) and (name := plain_text(encoding)):
+        schema.setdefault("format", name)
+    elif isinstance(media_type := written.get("contentMediaType"), str):
+        # Since OpenAPI 3.1, this is how a file is declared.
+        schema.setdefault("format", "json" if "json" in media_type else "binary")
     if "enum" in schema:
         _mend_enum(schema)
     if written.get("deprecated") is True:

@@ -61,8 +61,9 @@ class PortableSchema:
         optional = [name for name in declared if name not in required and name not in hidden]
         if not optional:
             return
+        limit = max(MAX_BYTES - len(", ".join(optional).encode()) - 300, MAX_BYTES // 4)
         kept = min(len(optional), 300) * 2 // 3
-        while not self._draw(root, _ROOMS[-1], {*hidden, *optional[kept:]}, MAX_BYTES * 2 // 3) and kept:
+        while not self._draw(root, _ROOMS[-1], {*hidden, *optional[kept:]}, limit) and kept:
             kept = kept * 2 // 3
         drawing = Drawing(self._alternatives, _ROOMS[-1], strict=self._strict)
         rest = {"properties": {name: declared[name] for name in optional[kept:]}}
