@@ -36,7 +36,7 @@ Contender = tuple[Round, psutil.Process]
 
 @contextlib.contextmanager
 def started(*command: str) -> Iterator[subprocess.Popen[str]]:
-    env = {**os.environ, "REACH_TOKEN": TOKEN, "PYTHONWARNINGS": "ignore"}
+    env = {**os.environ, "REACH_TOKEN": TOKEN}
     with subprocess.Popen(
         command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as child:
@@ -51,17 +51,18 @@ def free_port() -> str:
         return str(listener.getsockname()[1])
 
 
-async def url_when_up(port: str) -> str:
+async def url_when_up(port: str, server: subprocess.Popen[str]) -> str:
     async with asyncio.timeout(60):
-        while True:
+        while server.poll() is None:
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", int(port))):
                 return f"http://127.0.0.1:{port}/mcp"
             await asyncio.sleep(0.1)
+    raise SystemExit(f"It did not start: {server.args}")
 
 
 async def bare_client(http: aiohttp.ClientSession, url: str, version: str, tool: str, size: int) -> Round:
     headers = {"accept": "application/json, text/event-stream", "authorization": f"Bearer {TOKEN}"}
-    params: dict[str, Any] = {"name": tool, "arguments": {"size": size}}
+    params: dict[str, Any] = {"name": tool}
     if version == MODERN:
         prefix = "io.modelcontextprotocol/"
         params["_meta"] = {f"{prefix}protocolVersion": version, f"{prefix}clientCapabilities": {}}
@@ -70,7 +71,9 @@ async def bare_client(http: aiohttp.ClientSession, url: str, version: str, tool:
 
     async def calls(count: int, worker: int) -> None:
         for number in range(count):
-            call = {"jsonrpc": "2.0", "id": f"{worker}-{number}", "method": "tools/call", "params": params}
+            identity = f"{worker}-{number}"
+            own = {**params, "arguments": {"size": size, "order": identity}}
+            call = {"jsonrpc": "2.0", "id": identity, "method": "tools/call", "params": own}
             async with http.post(url, json=call, headers=headers) as reply:
                 body = await reply.read()
             assert b"lorem" in body and b'"isError":true' not in body, body[:300]
@@ -104,7 +107,7 @@ def heading(subject: str, peer: str) -> None:
 
 
 async def servers(peer_python: str, base: str, folder: str, rounds: int) -> None:
-    parameters = {"type": "object", "properties": {"size": {"type": "integer"}}, "required": ["size"]}
+    parameters = {"size": "integer", "order": "string"}
     tools = [
         {
             "tool_id": name,
@@ -112,7 +115,7 @@ async def servers(peer_python: str, base: str, folder: str, rounds: int) -> None
             "parameters": parameters,
             "endpoint": f"{method} {base}/rows/{{size}}",
         }
-        for name, method in (("read", "GET"), ("write", "POST"))
+        for name, method in (("read", "GET"), ("read_many", "GET"), ("write", "POST"))
     ]
     Path(folder, "r.json").write_text(json.dumps({"tools": tools}))
     ports = free_port(), free_port()
@@ -121,15 +124,15 @@ async def servers(peer_python: str, base: str, folder: str, rounds: int) -> None
         started(peer_python, PEERS, "fastmcp", ports[0], base) as theirs,
         started(sys.executable, *serve) as ours,
     ):
-        urls = [await url_when_up(port) for port in ports]
+        urls = await url_when_up(ports[0], theirs), await url_when_up(ports[1], ours)
         heading("Server", "FastMCP")
         async with aiohttp.ClientSession() as http:
             for label, version, tool, size, count, width in (
-                ("Read, 200 B", MODERN, "read", 200, 100, 1),
-                ("Read, 200 B", MODERN, "read", 200, 320, 32),
-                ("Write, 200 B", MODERN, "write", 200, 320, 32),
-                (f"Read, 200 B, {OLDER}", OLDER, "read", 200, 320, 32),
-                ("Read, 200 KB", MODERN, "read", 200_000, 32, 8),
+                ("Read, 200 B", MODERN, "read", 200, 60, 1),
+                ("Read, 200 B", MODERN, "read", 200, 256, 32),
+                ("Write, 200 B", MODERN, "write", 200, 256, 32),
+                (f"Read, 200 B, {OLDER}", OLDER, "read", 200, 256, 32),
+                ("Read, 200 KB", MODERN, "read_many", 200_000, 32, 8),
             ):
                 contenders = [
                     (await bare_client(http, url, version, tool, size), psutil.Process(child.pid))
@@ -148,15 +151,15 @@ def remote(child: Any, size: int) -> Contender:
 
 async def clients(peer_python: str, rounds: int) -> None:
     port = free_port()
-    with started(sys.executable, PEERS, "sdk", port):
+    with started(sys.executable, PEERS, "sdk", port) as server:
         heading("Client", "langchain.mcp")
-        for transport, target in (("stdio", "stdio"), ("HTTP", await url_when_up(port))):
+        for transport, target in (("stdio", "stdio"), ("HTTP", await url_when_up(port, server))):
             with (
                 started(peer_python, PEERS, "adapter", target) as theirs,
                 started(sys.executable, PEERS, "reach", target) as ours,
             ):
                 for label, size, count, width in (
-                    ("200 B", 200, 100, 1),
+                    ("200 B", 200, 60, 1),
                     ("200 B", 200, 160, 32),
                     ("200 KB", 200_000, 10, 1),
                 ):
@@ -171,7 +174,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--peer-python", required=True, help="An interpreter that has FastMCP and langchain[mcp]."
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=("servers", "clients"))
     given = parser.parse_args()
     if given.only != "clients":

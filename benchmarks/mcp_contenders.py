@@ -12,26 +12,26 @@ import upstream
 def fastmcp(port: str, base: str) -> None:
     """At its fastest: stateless, JSON replies, no log, and aiohttp to the upstream."""
     import aiohttp
+    import uvicorn
     from fastmcp import FastMCP
 
     server, http = FastMCP("rows"), functools.cache(aiohttp.ClientSession)
 
-    async def fetch(method: str, size: int) -> Any:
-        async with http().request(method, f"{base}/rows/{size}", raise_for_status=True) as reply:
+    async def fetch(method: str, size: int, **sent: Any) -> Any:
+        async with http().request(method, f"{base}/rows/{size}", raise_for_status=True, **sent) as reply:
             return await reply.json()
 
     @server.tool
-    async def read(size: int) -> dict[str, Any]:
+    async def read(size: int, order: str) -> dict[str, Any]:
         """Rows."""
-        return await fetch("GET", size)
+        return await fetch("GET", size, params={"order": order})
 
     @server.tool
-    async def write(size: int) -> dict[str, Any]:
+    async def write(size: int, order: str) -> dict[str, Any]:
         """Rows."""
-        return await fetch("POST", size)
+        return await fetch("POST", size, json={"order": order})
 
-    import uvicorn
-
+    server.tool(read, name="read_many")
     uvicorn.run(server.http_app(stateless_http=True, json_response=True), port=int(port), log_level="error")
 
 
@@ -68,7 +68,10 @@ async def take_rounds(tool: Any) -> None:
 def adapter(target: str) -> None:
     """With its session held open, which is its fastest way."""
     from fastmcp.client.transports import StdioTransport
-    from langchain.mcp import MCPAdapter
+    from langchain_core._api import suppress_langchain_beta_warning
+
+    with suppress_langchain_beta_warning():
+        from langchain.mcp import MCPAdapter
 
     async def run() -> None:
         child = StdioTransport(sys.executable, [__file__, "sdk"])

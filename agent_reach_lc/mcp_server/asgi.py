@@ -4,6 +4,8 @@ A well-formed `tools/call` is answered here, as the SDK's general path costs mor
 Every other request, and every doubtful one, goes to the SDK.
 """
 
+import asyncio
+import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +24,7 @@ from agent_reach_lc.mcp_server.service import McpService
 logger = logging.getLogger("agent_reach_lc")
 
 _CALLER = "agent_reach_lc.caller"
+_BODY_WITHIN_S = 60
 _JSON = "application/json"
 
 
@@ -57,14 +60,16 @@ class McpApp:
             await self._through_sdk({**scope, _CALLER: caller}, body, receive, send)
 
     async def _read(self, receive: Receive) -> bytes | None:
-        """None if the body is too large, and empty if the client left before its end."""
+        """None if the body is too large, and empty if it never came whole."""
         chunks, size = [], 0
-        while (message := await receive())["type"] == "http.request":
-            chunks.append(chunk := message.get("body", b""))
-            if (size := size + len(chunk)) > self._max_bytes:
-                return None
-            if not message.get("more_body"):
-                return b"".join(chunks)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_BODY_WITHIN_S):
+                while (message := await receive())["type"] == "http.request":
+                    chunks.append(chunk := message.get("body", b""))
+                    if (size := size + len(chunk)) > self._max_bytes:
+                        return None
+                    if not message.get("more_body"):
+                        return b"".join(chunks)
         return b""
 
     async def _answer(self, request: dict[str, Any], is_modern: bool, caller: Caller) -> dict[str, Any]:

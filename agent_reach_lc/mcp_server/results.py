@@ -14,10 +14,12 @@ _MAX_IMAGE_BYTES = 3_000_000
 
 def result_of(response: ReachResponse) -> dict[str, Any]:
     """In its wire form."""
+    # A task that has begun is no error, or the model would start it again.
+    is_error = not response.ok and not (response.status == "pending" and response.task_id)
     content: list[dict[str, Any]] = [{"type": "text", "text": response.text}]
     result: dict[str, Any] = {
         "content": content,
-        "isError": not response.ok,
+        "isError": is_error,
         "_meta": {OUTCOME: _outcome(response)},
     }
     data = response.data
@@ -39,7 +41,7 @@ def sdk_result_of(response: ReachResponse) -> CallToolResult:
 def _outcome(response: ReachResponse) -> dict[str, Any]:
     outcome: dict[str, Any] = {"status": response.status, "source": response.source}
     for key in ("trace_id", "handle", "write_id", "task_id"):
-        if value := getattr(response, key, None):
+        if value := getattr(response, key):
             outcome[key] = value
     if error := response.error:
         outcome["code"] = error.code

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from mcp import types
+from mcp import ServerSession, types
 from mcp.server import NotificationOptions
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
@@ -24,7 +24,8 @@ async def serve_stdio(service: McpService, *, caller: Caller = NOBODY, ask: bool
         ask: Let the client ask its user for approvals. Otherwise such a call is `pending`, and is not sent.
     """
     pipes: Any = take_stdio()
-    changes, sessions = InMemorySubscriptionBus(), []
+    changes = InMemorySubscriptionBus()
+    sessions: list[ServerSession] = []
 
     async def on_initialized(context: Context, params: Any) -> None:
         sessions[:] = [context.session]

@@ -123,6 +123,15 @@ async def test_a_cut_result_stays_cut_and_only_its_owner_reads_on(make, connect,
         assert (await client.call_tool("read_result", reading)).is_error
 
 
+async def test_a_task_is_pending_but_no_error_and_can_be_waited_for(make, connect):
+    async with connect(app_of(make(entry(add, "add", mode="task")))) as client:
+        begun = await client.call_tool("add", {"a": 1})
+        assert (begun.is_error, begun.meta[OUTCOME]["status"]) == (False, "pending")
+        assert "wait_for_task" in await names(client)
+        ended = await client.call_tool("wait_for_task", {"task_id": begun.meta[OUTCOME]["task_id"]})
+    assert ended.structured_content == {"sum": 2}
+
+
 async def test_an_image_is_passed_as_one(make, connect, server):
     async with connect(app_of(make(entry(server.on("/i", Reply(b"\x89PNG", type="image/png")))))) as client:
         image = (await client.call_tool("t")).content[1]

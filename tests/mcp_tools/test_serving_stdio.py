@@ -50,7 +50,8 @@ def test_nothing_but_the_protocol_reaches_stdout_and_the_end_of_input_ends_it(co
             return json.loads(child.stdout.readline())
 
         assert ask("initialize", hello)["result"]["capabilities"]["tools"] == {"listChanged": True}
-        assert "error" in ask("tools/call", {"name": "noisy", "arguments": {"a": "x" * 5_000_000}})
+        refused = ask("tools/call", {"name": "noisy", "arguments": {"id": 9, "a": "x" * 5_000_000}})
+        assert refused["id"] == 1 and "larger than" in refused["error"]["message"]
         assert ask("tools/call", {"name": "noisy"})["result"]["content"][0]["text"] == "stdin held ''"
         rest, errors = child.communicate(timeout=30)
     assert (rest, child.returncode) == ("", 0)

@@ -8,6 +8,7 @@ from mcp.shared import inbound
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.connectors.base import Resources
+from agent_reach_lc.connectors.common import with_key
 from agent_reach_lc.connectors.http_status import StatusReader
 from agent_reach_lc.connectors.mcp.messages import Errand, Fault, Message, SessionLost
 from agent_reach_lc.connectors.mcp.meta import IDEMPOTENCY_KEY, TRACEPARENT
@@ -40,7 +41,7 @@ class McpConnector:
             message = f"{endpoint.credential_env} needs an auth_ref that gives a token or a key."
             return ReachResponse.failure("credential_error", message)
         meta = {IDEMPOTENCY_KEY: request.upstream_key, TRACEPARENT: request.trace_headers.get(TRACEPARENT)}
-        params: dict[str, Any] = {"name": endpoint.tool, "arguments": request.arguments}
+        params: dict[str, Any] = {"name": endpoint.tool, "arguments": with_key(self._tool, request)}
         if meta := {key: value for key, value in meta.items() if value}:
             params["_meta"] = meta
         mirrored = inbound.mcp_param_headers(self._mirrored, request.arguments)

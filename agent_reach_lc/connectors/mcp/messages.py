@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 from mcp import types
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.connectors import common
 from agent_reach_lc.connectors.http_status import StatusReader
 from agent_reach_lc.protocol import Attempt, CallError, ReachResponse
 
@@ -25,7 +26,8 @@ class Errand:
 
 
 class Channel(Protocol):
-    is_open: bool
+    @property
+    def is_open(self) -> bool: ...
 
     async def exchange(self, message: Message, headers: Mapping[str, str], errand: Errand) -> Message:
         """Send once, and wait for the reply, if the message has an id. Raises `Fault`."""
@@ -63,8 +65,9 @@ def unreachable(reason: str, *, passing: bool = True) -> Fault:
 
 
 def too_large(max_bytes: int) -> Fault:
-    message = f"The reply is larger than {max_bytes:,} bytes. Ask for less."
-    return Fault(CallError("reply_too_large", message, no_effect=False))
+    error = common.too_large(max_bytes).error
+    assert error is not None
+    return Fault(error)
 
 
 def bad_reply(flaw: str) -> Fault:

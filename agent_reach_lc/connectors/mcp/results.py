@@ -47,8 +47,8 @@ def response_of(result: Message, *, errors_have_no_effect: bool, hides_fields: b
         response = ReachResponse(
             data=_with_others(structured, blocks, keeps_prose=not (hides_fields or status))
         )
-    if status == "partial":
-        response.doubt("partial", "The server calls this result stale, incomplete or doubtful.")
+    if status in ("partial", "pending"):
+        response.doubt("partial", "The server calls this result stale, doubtful or not yet complete.")
     return response
 
 

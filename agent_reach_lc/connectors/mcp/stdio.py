@@ -41,9 +41,12 @@ class _Waiter:
     errand: Errand
 
     def settle(self, outcome: Message | Fault) -> None:
-        future = self.future
+        def deliver() -> None:
+            if not self.future.done():
+                self.future.set_result(outcome)
+
         with contextlib.suppress(RuntimeError):  # Its loop has ended.
-            future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(outcome))
+            self.future.get_loop().call_soon_threadsafe(deliver)
 
 
 class StdioChannel:
