@@ -19,7 +19,6 @@ from crewai.events.types import (
     task_events,
     tool_usage_events,
 )
-from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from crewai.types.usage_metrics import UsageMetrics
 from crewai.utilities.string_utils import sanitize_tool_name
 
@@ -29,6 +28,9 @@ from agent_reach_lc.tracing import messages, spans
 from agent_reach_lc.tracing.data import Kind
 from agent_reach_lc.tracing.spans import OpenSpan
 
+_DELEGATING = ("delegate_work_to_coworker", "ask_question_to_coworker")
+_AGENTS = ("agent", "handoff", "fallback")
+
 
 @dataclass(frozen=True)
 class _Scope:
@@ -37,6 +39,8 @@ class _Scope:
     key: tuple[str, object]
     span: OpenSpan
     tools: dict[str, Any] = field(default_factory=dict)
+    is_borrowed: bool = False
+    """The span is a `ReachCrew`'s, which opened it for the same agent and will end it."""
 
 
 # CrewAI's own stack of scopes loses its balance when one failure is reported twice.
@@ -64,13 +68,18 @@ def _open(
     key: tuple[str, object], kind: Kind, name: str, tools: Iterable[Any] = (), **fields: Any
 ) -> OpenSpan:
     parent = spans.innermost()
-    span = OpenSpan(None, kind, " ".join(name.split()), current_caller.get(), parent)
-    span.set(**fields)
-    if parent is None:
-        span.facts["entry"] = "crewai"
+    is_borrowed = (
+        kind == "agent" and parent is not None and parent.recorder is not None and parent.kind in _AGENTS
+    )
+    if parent and is_borrowed:
+        span = parent
+    else:
+        span = OpenSpan(None, kind, " ".join(name.split()), current_caller.get(), parent)
+        span.set(**fields, entry=None if parent else "crewai")
+        span.agent = span.name if kind == "agent" else span.agent
     named = {sanitize_tool_name(tool.name): getattr(tool, "_original_tool", None) or tool for tool in tools}
     still_open = [scope for scope in _scopes.get() if scope.span.duration_ms < 0]
-    _scopes.set((*still_open, _Scope(key, span, named)))
+    _scopes.set((*still_open, _Scope(key, span, named, is_borrowed)))
     for tool in named.values():
         if isinstance(offer := getattr(tool, "offer", None), Offer):
             if recorder := spans.recorder_of(offer.reach):
@@ -86,8 +95,11 @@ def _close(key: tuple[str, object], *, error: Any = None, **fields: Any) -> None
         return
     _scopes.set(scopes[:place])
     for unended in reversed(scopes[place + 1 :]):
-        unended.span.status = "failed"
-        unended.span.end()
+        if not unended.is_borrowed and unended.span.duration_ms < 0:
+            unended.span.status = "failed"
+            unended.span.end()
+    if scopes[place].is_borrowed:
+        return
     span = scopes[place].span
     span.set(**fields)
     if error is not None:
@@ -115,13 +127,12 @@ def _agent_started(agent: Any, event: Any) -> None:
     # CrewAI tries again from inside the attempt that failed, and may not say that it did.
     if any(scope.key == ("agent", id(agent)) for scope in _scopes.get()[-1:]):
         _close(("agent", id(agent)), status="failed")
-    span = _open(("agent", id(agent)), "agent", event.agent.role, event.tools or (), input=event.task_prompt)
-    span.agent = span.name
+    _open(("agent", id(agent)), "agent", event.agent.role, event.tools or (), input=event.task_prompt)
 
 
 def _lone_agent_started(agent: Any, event: Any) -> None:
     role = event.agent_info["role"]
-    _open(("lone", role), "agent", role, event.tools or (), input=event.messages).agent = role
+    _open(("lone", role), "agent", role, event.tools or (), input=event.messages)
 
 
 def _model_started(llm: Any, event: Any) -> None:
@@ -163,7 +174,7 @@ def _model_ended(llm: Any, event: Any) -> None:
 def _tool_started(source: Any, event: Any) -> None:
     name = sanitize_tool_name(event.tool_name)
     tool = next((scope.tools[name] for scope in reversed(_scopes.get()) if name in scope.tools), None)
-    if isinstance(tool, BaseAgentTool):
+    if name in _DELEGATING:
         _open(("tool", name), "handoff", name, input=event.tool_args)
     elif not isinstance(getattr(tool, "offer", None), Offer):  # The pipeline records a registry tool's call.
         _open(("tool", name), "tool", name, input=event.tool_args, own=True)

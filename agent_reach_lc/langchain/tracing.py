@@ -55,7 +55,7 @@ def is_listened_to(manager: Any) -> bool:
 @contextlib.contextmanager
 def under(manager: Any) -> Iterator[None]:
     """Put a block under a callback manager's run. A classic executor tells its tools of that in no other way."""
-    span = spans.innermost(_spans.get(manager.parent_run_id)) if manager else spans.current_span.get()
+    span = spans.innermost(_spans.get(getattr(manager, "parent_run_id", None)))  # type: ignore[arg-type]
     token = spans.current_span.set(span)
     try:
         yield
@@ -93,7 +93,7 @@ def _caller_here() -> Caller:
 
 class _Tracer(BaseCallbackHandler):
     run_inline = True
-    ignore_agent = ignore_retry = ignore_custom_event = True
+    ignore_retry = ignore_custom_event = True
 
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any

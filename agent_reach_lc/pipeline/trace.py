@@ -34,7 +34,7 @@ def around(call: Next, tool: ToolEntry | None, services: Services) -> Next:
         try:
             response = await call(request)
         except BaseException as error:
-            _note_request(span, request)
+            _note_request(span, request, tool)
             span.status = "unknown" if request.may_have_landed else "failed"
             span.end(error)
             # A coroutine whose loop is gone is closed from some other context.
@@ -42,7 +42,7 @@ def around(call: Next, tool: ToolEntry | None, services: Services) -> Next:
                 current_span.reset(token)
             raise
         current_span.reset(token)
-        _note_request(span, request)
+        _note_request(span, request, tool)
         _note_response(span, response)
         span.end()
         return response
@@ -76,9 +76,16 @@ def _target_of(tool: ToolEntry) -> str:
     return f"{endpoint.type} {endpoint.upstream or ''}".strip()
 
 
-def _note_request(span: OpenSpan, request: ReachRequest) -> None:
+def written_arguments(request: ReachRequest, tool: ToolEntry | None) -> dict[str, Any]:
+    """The checked arguments, without those that `bind` took from the caller."""
+    given = request.given_arguments
+    return {name: given[name] for name in given if name not in tool.bind} if tool and tool.bind else given
+
+
+def _note_request(span: OpenSpan, request: ReachRequest, tool: ToolEntry | None) -> None:
     # Checked arguments are a copy of our own. Refused ones are still the caller's, and may be anything.
-    if arguments := request.given_arguments:
+    if request.given_arguments:
+        arguments = written_arguments(request, tool)
         span.content["input"], span.weight = arguments, rough_length(arguments) + 1
     elif request.arguments and not span.facts.get("attempts"):
         span.content["input"] = _as_refused(request.arguments)

@@ -80,7 +80,7 @@ class _Replayed:
         return reduce(lambda call, stage: partial(_run, stage, call), reversed(list(stages)), last)
 
     async def _look_up(self, request: ReachRequest, call: Next) -> ReachResponse:
-        tool_id, given = self._tool.tool_id, request.given_arguments
+        tool_id, given = self._tool.tool_id, trace.written_arguments(request, self._tool)
         step = self._playback.call("call", tool_id, given)
         # The recorded model replies name the old handle.
         request.handle = (step and step.handle) or f"r{jsontext.digest(tool_id, given)[:12]}"
@@ -99,7 +99,7 @@ class _Replayed:
 
     async def _next_reply(self, request: ReachRequest) -> ReachResponse:
         if (reply := next(self._replies, None)) is None:
-            self._playback.miss(self._tool.tool_id, request.given_arguments)
+            self._playback.miss(self._tool.tool_id, trace.written_arguments(request, self._tool))
             return ReachResponse.failure("no_recording", NO_RECORDING)
         text = reply.data if isinstance(reply.data, str) else jsontext.dumps(reply.data)
         request.attempt = Attempt(reply_text=text if reply.upstream_status else None, next_url=reply.next_url)

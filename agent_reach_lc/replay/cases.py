@@ -150,6 +150,8 @@ def _steps_in(roots: Sequence[Span]) -> list[Step]:
 def _is_upstream(child: Span, parent: Span) -> bool:
     """What a Python tool or a remote service does is part of its reply, and does not happen again."""
     content = parent.content
+    if "fallback_for" in child.facts:
+        return "served" in content
     return "served" in content or any(
         first <= child.started <= last for first, last in content.get("waits", ())
     )

@@ -26,6 +26,7 @@ from agent_reach_lc.replay.changes import Comparison
 from agent_reach_lc.replay.report import CaseResult, Change, ChangeKind, Report
 from agent_reach_lc.replay.sets import ReplaySet, read_set, write_set
 from agent_reach_lc.shaping.text import refusal
+from agent_reach_lc.tasks.intake import Intake
 from agent_reach_lc.tracing import spans
 from agent_reach_lc.tracing.data import Span
 from agent_reach_lc.tracing.parts import trees_of
@@ -124,11 +125,16 @@ def _standing_in(recorded: ReplaySet, *, is_live: bool) -> Iterator[None]:
         playback.strays.append(f"{subject}, through a gateway")
         return refusal("no_recording", playback.NO_RECORDING)
 
+    async def refuse_job(intake: Any, job: Any, *rest: Any, **options: Any) -> Any:
+        playback.strays.append(f"{job.tool_id}, a job")
+        return refusal("no_recording", playback.NO_RECORDING)
+
     if playback.playing.get():
         raise ReplayError("A replay cannot be started from inside another.")
     with _one_at_a_time, contextlib.ExitStack() as stack:
         stack.enter_context(patch.object(replay.under_way, "answer", calls.refuse_stray))
         stack.enter_context(patch.object(RemoteCalling, "_call", refuse_remote))
+        stack.enter_context(patch.object(Intake, "accept", refuse_job))
         stack.enter_context(on_langchain.standing_in(for_models=not is_live))
         if "crewai" in sys.modules or any(case.framework == "crewai" for case in recorded.cases):
             from agent_reach_lc.replay import on_crewai

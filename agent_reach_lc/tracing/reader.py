@@ -1,10 +1,11 @@
 """`reach.traces`: what was recorded."""
 
 import builtins
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from agent_reach_lc.caller import Caller, PrincipalLike
+from agent_reach_lc.caller import Caller, PrincipalLike, calling_as
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.store.interfaces import Store
@@ -25,6 +26,7 @@ class TraceReader:
     def __init__(self, recorder: Recorder, store: Store, outcomes: Outcomes) -> None:
         self.recorder, self._traces, self._outcomes = recorder, store.traces, outcomes
 
+    @contextmanager
     def run(
         self,
         name: str,
@@ -32,10 +34,16 @@ class TraceReader:
         input: Any = None,
         trace_id: str | None = None,
         principal: PrincipalLike | None = None,
-    ) -> AbstractContextManager[OpenSpan]:
-        """Put everything in a `with` block into one trace. The span has `trace_id` and `set(output=...)`."""
+    ) -> Iterator[OpenSpan]:
+        """Put everything in a `with` block into one trace. The span has `trace_id` and `set(output=...)`.
+
+        Args:
+            input: What a replay gives to its target.
+            principal: The user for whom the block's calls are made, as in `Reach.context`.
+        """
         caller = Caller.of(principal=principal, trace_id=trace_id)
-        return span(self, "run", name, caller=caller, input=input, entry="function")
+        with calling_as(caller), span(self, "run", name, input=input, entry="function") as opened:
+            yield opened
 
     async def alist(
         self,
