@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelRequest
+from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain.chat_models import init_chat_model
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -130,11 +130,12 @@ class AgentRunner:
         made_from, graph = self._graphs.get(key, ((), None))
         if graph is None or made_from != (agent, reach.tools, delegates):
             offered = agent_kit(Offers(reach, agent=agent.agent_id), agent, self._hand_over)
+            ordering = [] if all(offer.is_read for offer in offered) else [OrderedCalls()]
             graph = create_agent(
                 self.model_of(agent),
                 [ReachTool.of(offer) for offer in offered],
                 system_prompt=agent.system_prompt,
-                middleware=[_Turns(agent.max_iterations, may_decline)],
+                middleware=[_Turns(agent.max_iterations, may_decline), *ordering],
                 response_format=self._response_format,
             ).with_config(run_name=agent.agent_id)
             if len(self._graphs) >= _MAX_GRAPHS:
@@ -143,7 +144,7 @@ class AgentRunner:
         return graph
 
 
-class _Turns(OrderedCalls):
+class _Turns(AgentMiddleware[Any, Any, Any]):
     """Keeps the window, ends an attempt that is over or out of turns, and hears a decline."""
 
     def __init__(self, limit: int, may_decline: bool) -> None:

@@ -77,18 +77,21 @@ class ReachRouter(Runnable[Any, Result]):
         return RouterInput
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Result:
-        def run(given: Any, config: RunnableConfig) -> Result:
+        def run(given: Any, run_manager: Any, config: RunnableConfig) -> Result:
             return run_sync(self._result(given, config))
 
         return self._call_with_config(run, input, config)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Result:
-        return await self._acall_with_config(self._result, input, config)
+        async def run(given: Any, run_manager: Any, config: RunnableConfig) -> Result:
+            return await self._result(given, config)
+
+        return await self._acall_with_config(run, input, config)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Result]:
         """The route, each part as it ends, then the rest. The chunks add up to the result."""
 
-        def run(inputs: Iterator[Any], config: RunnableConfig) -> Iterator[Result]:
+        def run(inputs: Iterator[Any], run_manager: Any, config: RunnableConfig) -> Iterator[Result]:
             chunks = self._chunks(next(inputs), config)
 
             async def following() -> Result | None:
@@ -108,7 +111,9 @@ class ReachRouter(Runnable[Any, Result]):
         async def only() -> AsyncIterator[Any]:
             yield input
 
-        async def run(inputs: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[Result]:
+        async def run(
+            inputs: AsyncIterator[Any], run_manager: Any, config: RunnableConfig
+        ) -> AsyncIterator[Result]:
             async for chunk in self._chunks(await anext(inputs), config):
                 yield chunk
 
@@ -139,7 +144,7 @@ class ReachRouter(Runnable[Any, Result]):
     feedback = sync_twin(afeedback)
 
     async def _result(self, given: Any, config: RunnableConfig) -> Result:
-        chunks: list[Result] = []
+        chunks: list[Any] = []
         await self._handle(given, config, chunks.append)
         result = dict(sum(chunks, AddableDict()))
         result["parts"].sort(key=lambda part: part["number"])

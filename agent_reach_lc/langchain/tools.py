@@ -80,7 +80,7 @@ class ReachTool(StructuredTool):
     def _output(self, response: ReachResponse, call_id: str | None) -> ToolMessage | ResultText:
         if call_id is None:
             return ResultText.of(response)
-        status = "success" if response.ok else "error"
+        status = "success" if response.ok or (response.status == "pending" and response.task_id) else "error"
         return ToolMessage(
             response.text, artifact=response, tool_call_id=call_id, name=self.name, status=status
         )

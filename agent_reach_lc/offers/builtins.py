@@ -11,10 +11,11 @@ from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.schemas.portable import PortableSchema
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.shaping.text import refusal
+from agent_reach_lc.tasks.model import WAIT_TOOL
 
 SEARCH_TOOL = "search_tools"
 CALL_TOOL = "call_tool"
-BUILTIN_NAMES = (READ_TOOL, SEARCH_TOOL, CALL_TOOL)
+BUILTIN_NAMES = (READ_TOOL, SEARCH_TOOL, CALL_TOOL, WAIT_TOOL)
 
 _READ_PARAMETERS = {
     "type": "object",

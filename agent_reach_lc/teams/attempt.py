@@ -159,7 +159,11 @@ class Hold:
         if is_own and not self._attempt.is_over and (trouble := self._stops_for(call)):
             self._trouble, self._attempt.journal.is_closed = trouble, True
             with contextlib.suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(lambda: self._alarm.done() or self._alarm.set_result(None))
+                self._loop.call_soon_threadsafe(self._ring)
+
+    def _ring(self) -> None:
+        if not self._alarm.done():
+            self._alarm.set_result(None)
 
     def _writes_running(self) -> bool:
         return any(call.is_running for call in self._attempt.journal.writes)

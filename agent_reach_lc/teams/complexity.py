@@ -1,11 +1,11 @@
-"""A light classifier of tasks into simple and complex: logistic, with set weights that lessons then move."""
+"""A light classifier of tasks into simple and complex: logistic on a task's form, and corrected by like tasks."""
 
 import contextlib
 import math
 import re
 import time
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,7 @@ _SIGN_PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in 
 _SET_WEIGHTS = {
     "bias": -2.6,
     "more agents": 2.6,
+    "other subject": 2.2,
     "more clauses": 0.3,
     "length": 0.4,
     "sequence": 1.4,
@@ -47,7 +48,8 @@ _SLOT_DIGITS = 3
 """A lesson's key is this much of its digest, so a store holds 4,096 of them at most."""
 _KEPT_S = 180 * 86_400
 _REFRESH_S = 30
-_PASSES, _WORD_RATE, _SIGN_RATE, _ERROR_WEIGHT = 6, 1.2, 0.02, 0.4
+_PASSES, _RATE, _MOST_DRIFT, _ERROR_WEIGHT = 3, 0.05, 0.7, 0.4
+_NEIGHBOURS, _LEAST_LIKENESS, _MOST_SHIFT = 20, 0.55, 6.0
 
 
 def clauses_of(task: str) -> list[str]:
@@ -60,21 +62,27 @@ class Features:
 
     wording: str
     values: dict[str, float]
+    words: list[int]
 
     @classmethod
-    def of(cls, task: str, *, clauses: int, agents: int) -> "Features":
-        """`agents` is how many different agents its clauses call for."""
+    def of(cls, task: str, *, clauses: int, agents: int, has_other_subject: bool) -> "Features":
+        """`agents` is how many different agents its clauses call for.
+
+        `has_other_subject` says that a second agent matches it by words that the best one does not.
+        """
         intent = Intent.read(task)
         words = list(dict.fromkeys(term.key for term in intent.terms if term.weight == 1))[:_MOST_WORDS]
         values = {
             "bias": 1.0,
             "more agents": min(max(agents - 1, 0), 2),
+            "other subject": float(has_other_subject and agents < 2),
             "more clauses": min(max(clauses - 1, 0), 3),
             "length": min(len(words) / 15, 1),
             **{name: 1.0 for name, pattern in _SIGN_PATTERNS.items() if pattern.search(intent.text)},
-            **{f"{zlib.crc32(word.encode()) >> 12:x}": round(len(words) ** -0.5, 3) for word in words},
         }
-        return cls(jsontext.digest(intent.wording), values)
+        return cls(
+            jsontext.digest(intent.wording), values, [zlib.crc32(word.encode()) >> 12 for word in words]
+        )
 
 
 class Classifier:
@@ -83,7 +91,8 @@ class Classifier:
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self._lessons: dict[str, Any] = {}
-        self._weights = _trained([])
+        self._slots_by_word: defaultdict[int, set[str]] = defaultdict(set)
+        self._weights = dict(_SET_WEIGHTS)
         self._refresh_at = 0.0
 
     async def complexity(self, features: Features) -> float:
@@ -93,7 +102,7 @@ class Classifier:
         lesson = self._lessons.get(features.wording[:_SLOT_DIGITS])
         if lesson and lesson["is_feedback"] and lesson["wording"] == features.wording:
             return float(lesson["is_complex"])
-        return _chance(self._weights, features.values)
+        return _chance(self._weights, features.values, self._shift(features))
 
     async def learn(self, features: Features, *, is_complex: bool, is_feedback: bool) -> None:
         """What an error suggests counts for less than feedback, and never replaces it. Raises `StoreError`."""
@@ -102,6 +111,7 @@ class Classifier:
             "version": _FORMAT,
             "wording": features.wording,
             "values": features.values,
+            "words": features.words,
             "is_complex": is_complex,
             "is_feedback": is_feedback,
         }
@@ -111,7 +121,7 @@ class Classifier:
 
         is_kept = await self._documents.update(_KIND, slot, step, time.time() + _KEPT_S)
         if is_kept and self._lessons.get(slot) != lesson:
-            self._lessons[slot] = lesson
+            self._keep(slot, lesson)
             for _ in range(_PASSES):
                 _descend(self._weights, lesson)
 
@@ -122,24 +132,52 @@ class Classifier:
             lessons = {slot: lesson for slot, lesson in stored.items() if lesson.get("version") == _FORMAT}
             if lessons != self._lessons:
                 self._weights = await in_thread(_trained, list(lessons.values()))
-                self._lessons = lessons
+                self._lessons, self._slots_by_word = {}, defaultdict(set)
+                for slot, lesson in lessons.items():
+                    self._keep(slot, lesson)
+
+    def _keep(self, slot: str, lesson: Any) -> None:
+        self._lessons[slot] = lesson
+        for word in lesson["words"]:
+            self._slots_by_word[word].add(slot)
+
+    def _shift(self, features: Features) -> float:
+        """How far the form misled on tasks with as many clauses and much the same words.
+
+        A weight for each word would learn topics, which say nothing of complexity.
+        """
+        words, clauses, shift, total = features.words, features.values["more clauses"], 0.0, 0.0
+        shared = Counter(slot for word in words for slot in tuple(self._slots_by_word.get(word, ())))
+        for slot, _ in shared.most_common(_NEIGHBOURS):
+            if (lesson := self._lessons.get(slot)) and lesson["values"]["more clauses"] == clauses:
+                likeness = len({*words} & {*lesson["words"]}) / math.sqrt(
+                    len(words) * len(lesson["words"]) or 1
+                )
+                if likeness >= _LEAST_LIKENESS:
+                    shift, total = shift + likeness**2 * _miss(self._weights, lesson), total + likeness**2
+        return _MOST_SHIFT * shift / max(total, 1)
 
 
-def _trained(lessons: list[Any]) -> defaultdict[str, float]:
-    weights = defaultdict(float, _SET_WEIGHTS)
+def _trained(lessons: list[Any]) -> dict[str, float]:
+    weights = dict(_SET_WEIGHTS)
     for lesson in lessons * _PASSES:
         _descend(weights, lesson)
     return weights
 
 
-def _descend(weights: defaultdict[str, float], lesson: Any) -> None:
-    miss = lesson["is_complex"] - _chance(weights, lesson["values"])
-    miss *= 1 if lesson["is_feedback"] else _ERROR_WEIGHT
+def _descend(weights: dict[str, float], lesson: Any) -> None:
+    miss = _miss(weights, lesson)
     for name, value in lesson["values"].items():
-        # Lessons are mostly of mistakes, so they may move what all tasks share only slowly.
-        weights[name] += miss * value * (_SIGN_RATE if name in _SET_WEIGHTS else _WORD_RATE)
+        # Lessons are mostly of mistakes, and would otherwise drag every task over to the other path.
+        moved, start = weights[name] + _RATE * miss * value, _SET_WEIGHTS[name]
+        weights[name] = min(max(moved, start - _MOST_DRIFT), start + _MOST_DRIFT)
 
 
-def _chance(weights: dict[str, float], values: dict[str, float]) -> float:
-    total = sum(weights.get(name, 0.0) * value for name, value in values.items())
+def _miss(weights: dict[str, float], lesson: Any) -> float:
+    miss: float = lesson["is_complex"] - _chance(weights, lesson["values"])
+    return miss if lesson["is_feedback"] else miss * _ERROR_WEIGHT
+
+
+def _chance(weights: dict[str, float], values: dict[str, float], shift: float = 0.0) -> float:
+    total = shift + sum(weights[name] * value for name, value in values.items())
     return 0.5 + math.tanh(total / 2) / 2

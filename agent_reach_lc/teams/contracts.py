@@ -65,7 +65,11 @@ def minimal_input(schema: Schema | None, available: Mapping[str, Any], text: str
     With no schema it is all that is available, and the text under `input`. Raises `Stopped`.
     """
     if schema is None:
-        return {TEXT_KEY: text, **available} if text else dict(available)
+        try:
+            plain: dict[str, Any] = jsontext.plain({TEXT_KEY: text, **available} if text else dict(available))
+        except ValueError as error:
+            raise Stopped("invalid_input", f"Its input has no JSON form: {error}.") from None
+        return plain
     contract = Contract.of(schema)
     given = contract.declared(available)
     if text and (

@@ -1,6 +1,6 @@
 """Reasons not to take an agent's answer at its word. Each is a warning, as `code: sentence`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agent_reach_lc.caller import Caller
@@ -10,6 +10,8 @@ from agent_reach_lc.pipeline.journal import Call
 from agent_reach_lc.protocol import ReachRequest
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.teams.contracts import as_text
+
+_TASK_READ = 200
 
 
 async def passes_validation(agent: AgentEntry, output: Any, caller: Caller) -> bool:
@@ -23,7 +25,9 @@ async def passes_validation(agent: AgentEntry, output: Any, caller: Caller) -> b
         return False
 
 
-def about_answer(agent: AgentEntry, output: Any) -> list[str]:
+def about_answer(agent: AgentEntry, output: Any, given: Mapping[str, Any]) -> list[str]:
+    if flaw_of(as_text(given)[:_TASK_READ], None, may_be_empty=True):
+        return []  # A task about an error message is rightly answered in its words.
     texts = output.values() if isinstance(output, dict) else [as_text(output)]
     for text in texts if agent.health_check else ():
         if isinstance(text, str) and (flaw := flaw_of(text, None, may_be_empty=True)):

@@ -126,7 +126,10 @@ class Routes:
                 each.agent in called_for and is_as_good(each.score, found[0].score) for each in found
             ):
                 called_for.append(found[0].agent)
-        return Features.of(task, clauses=len(clauses), agents=len(called_for)), called_for
+        other = any(each.terms and not {*each.terms} & {*ranked[0].terms} for each in ranked[1:2])
+        return Features.of(
+            task, clauses=len(clauses), agents=len(called_for), has_other_subject=other
+        ), called_for
 
     async def _verdict(self, task: str) -> str | None:
         if self._rule:

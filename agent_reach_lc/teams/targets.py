@@ -16,7 +16,7 @@ _STOPPED = ("Agent stopped due to max iterations.", "Agent stopped due to iterat
 
 
 async def run_target(attempt: Attempt, config: Any = None) -> Any:
-    target = attempt.agent.target
+    target: Any = attempt.agent.target
     if not hasattr(target, "invoke"):
         return answer_in(await call_user(_bound(target, attempt)))
     return answer_in(await invoke(target, _input_for(target, attempt), config))

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import NOBODY, Caller, current_caller, new_id
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.threads import call_user
-from agent_reach_lc.errors import did_you_mean, is_pause
+from agent_reach_lc.errors import ToolError, did_you_mean, is_pause
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.pipeline.journal import Call, Journal
 from agent_reach_lc.registry.agents import AgentEntry
@@ -20,13 +21,25 @@ from agent_reach_lc.teams.fallback import takeover_note
 from agent_reach_lc.teams.outcome import Outcome, Setback
 from agent_reach_lc.teams.steps import Step, steps_of_writes
 from agent_reach_lc.teams.trouble import Declined, Stopped, Trouble, model_failed, tool_down
-from agent_reach_lc.tracing.spans import Kind, OpenSpan, span
+from agent_reach_lc.tracing.data import Kind
+from agent_reach_lc.tracing.spans import OpenSpan, span
 
 logger = logging.getLogger("agent_reach_lc")
 MAX_DEPTH = 10
 Run = Callable[[Attempt], Any]
 Repair = Callable[[Attempt, Any, str], Any]
-_NOBODY_MAY_TAKE_OVER = ("too_deep", "store_down", "lease_ended")
+_FINAL = ("cycle", "too_deep", "store_down", "lease_ended")
+
+
+@dataclass(frozen=True, slots=True)
+class _Terms:
+    """What the first agent and those that take over from it have in common."""
+
+    first: AgentEntry
+    given: dict[str, Any]
+    schema: dict[str, Any] | None
+    timeout_s: float | None
+    may_decline: bool
 
 
 class Work:
@@ -64,7 +77,8 @@ class Work:
         self._caller = caller.within(current_caller.get())
         self.task_id, self._is_named = task_id or new_id(), task_id is not None
         self.journal, self.setbacks = Journal(on_call), list[Setback]()
-        self._trouble, self._earlier = takes_over or (None, ())
+        self._trouble = takes_over[0] if takes_over else None
+        self._earlier = takes_over[1] if takes_over else ()
         self._attempts: list[Attempt] = []
         self._caveat = ""
 
@@ -87,21 +101,24 @@ class Work:
             inputs: All that is available. The agent sees only what its `input_schema` declares.
             text: The task in words, for the one text field that `inputs` do not fill.
             fallback: The task's own, tried after a dead tool's and before the agent's.
-            last_resort: Tried after every fallback.
+            last_resort: Tried once all others have failed. No agent is cut short for its sake.
             output_schema: In place of the agent's. Its fallbacks must fit it too.
             timeout_s: For each attempt, in place of the agents' own.
             may_decline: Whether the first agent's model is offered a way to give the task back.
             caveat: What is doubtful about the inputs. It goes in each attempt's note.
         """
         first, self._caveat = self.entry(agent), caveat
-        line = [first, *self._line_up([fallback, first.fallback, last_resort])]
         try:
             given = minimal_input(first.input_schema, inputs or {}, text)
         except Stopped as stop:
             return self._failed(first, stop)
-        outcome = await self._in_turn(
-            line, given, output_schema or first.output_schema, timeout_s, may_decline
-        )
+        terms = _Terms(first, given, output_schema or first.output_schema, timeout_s, may_decline)
+        outcome = await self._in_turn(terms, [first, *self._line_up([fallback, first.fallback])])
+        if last_resort and not outcome.ok and self._may_be_taken_over(first):
+            tried = {*self._caller.chain, *(setback.agent for setback in self.setbacks)}
+            # It answers in its own form: held to the first agent's, it could only make the facts up.
+            if spare := [other for other in self._line_up([last_resort]) if other.agent_id not in tried]:
+                outcome = await self._in_turn(replace(terms, schema=output_schema), spare)
         outcome.usage = sum(attempt.usage for attempt in self._attempts)
         if self._caller.chain and self._caller.watchers and not outcome.was_declined:
             # Whatever the agent that handed this on makes of it, its own caller is told.
@@ -112,41 +129,32 @@ class Work:
 
     do = sync_twin(ado)
 
-    async def _in_turn(
-        self,
-        waiting: list[AgentEntry],
-        given: dict[str, Any],
-        schema: dict[str, Any] | None,
-        timeout_s: float | None,
-        may_decline: bool,
-    ) -> Outcome:
-        first, tried = waiting[0], set[str]()
+    async def _in_turn(self, terms: _Terms, line: list[AgentEntry]) -> Outcome:
+        tried, entry = set(self._caller.chain), line[0]
         while True:
-            entry = waiting[0]
             tried.add(entry.agent_id)
-            waiting = [other for other in waiting if other.agent_id not in tried]
+            has_stand_in = any(other.agent_id not in tried for other in line)
             try:
-                attempt = self._attempt(entry, given, schema, is_fallback=entry is not first)
-                attempt.may_decline = may_decline and entry is first
-                self._attempts.append(attempt)
+                attempt = self._attempt(entry, terms)
                 with self._span(attempt) as opened:
                     attempt.caller = opened.caller.within(attempt.caller)
-                    outcome = await self._hold(attempt, timeout_s, tried, has_stand_in=bool(waiting))
+                    outcome = await self._hold(attempt, terms.timeout_s, tried, has_stand_in=has_stand_in)
                     opened.set(status=outcome.status, output=outcome.output)
                 return outcome
             except Exception as error:
                 if is_pause(error):
                     raise
                 outcome = self._failed(entry, error)
-            assert self._trouble
-            named = [other for other in self._line_up([self._trouble.agent]) if other.agent_id not in tried]
-            waiting = [*named, *waiting]
-            if (
-                not waiting
-                or self._trouble.kind in _NOBODY_MAY_TAKE_OVER
-                or (outcome.was_declined and entry is first)
-            ):
+            named = self._trouble and self._trouble.agent
+            line = [*self._line_up([named if named in self._agents else None]), *line]
+            following = next((other for other in line if other.agent_id not in tried), None)
+            if following is None or not self._may_be_taken_over(terms.first):
                 return outcome
+            entry = following
+
+    def _may_be_taken_over(self, first: AgentEntry) -> bool:
+        last = self.setbacks[-1]
+        return last.reason not in _FINAL and (last.reason, last.agent) != ("declined", first.agent_id)
 
     def entry(self, agent: str | AgentEntry) -> AgentEntry:
         if isinstance(agent, str) and agent not in self._agents:
@@ -161,9 +169,8 @@ class Work:
                 name = found.setdefault(name, self.entry(name)).fallback
         return list(found.values())
 
-    def _attempt(
-        self, agent: AgentEntry, given: dict[str, Any], schema: dict[str, Any] | None, *, is_fallback: bool
-    ) -> Attempt:
+    def _attempt(self, agent: AgentEntry, terms: _Terms) -> Attempt:
+        given, is_fallback = terms.given, agent is not terms.first
         chain = _handed_to(agent.agent_id, self._caller.chain)
         if is_fallback and agent.input_schema:
             given = minimal_input(agent.input_schema, given, as_text(given))
@@ -178,7 +185,10 @@ class Work:
             watchers=(self.journal,),
         )
         caller = own.within(self._caller)
-        return Attempt(agent, given, note, schema or agent.output_schema, is_fallback, caller)
+        attempt = Attempt(agent, given, note, terms.schema or agent.output_schema, is_fallback, caller)
+        attempt.may_decline = terms.may_decline and not is_fallback
+        self._attempts.append(attempt)
+        return attempt
 
     def _span(self, attempt: Attempt) -> AbstractContextManager[OpenSpan]:
         kind: Kind = "handoff" if self._caller.chain else "agent"
@@ -195,14 +205,19 @@ class Work:
         def stops_for(call: Call) -> Trouble | None:
             # With nobody to take over, the agent goes on and does what it can without the tool.
             trouble = tool_down(call.tool_id, call.response)
-            return trouble if trouble and (has_stand_in or trouble.agent not in (None, *tried)) else None
+            return (
+                trouble
+                if trouble
+                and (has_stand_in or (trouble.agent in self._agents and trouble.agent not in tried))
+                else None
+            )
 
         agent = attempt.agent
         hold = Hold(
             self._reach.desk.leases, self.task_id, attempt, timeout_s or agent.timeout_ms / 1000, stops_for
         )
         output = await hold.run(lambda: self._answer(attempt), may_be_held=self._is_named)
-        warnings = doubts.about_answer(agent, output)
+        warnings = doubts.about_answer(agent, output, attempt.inputs)
         if warnings and has_stand_in:
             raise Stopped("doubtful_output", warnings[0].partition(": ")[2])
         warnings += doubts.about_calls(self.journal.calls, attempt.journal.calls) + attempt.journal.doubts
@@ -216,7 +231,7 @@ class Work:
             agent.agent_id,
             bool(failures),
             list(self.setbacks),
-            warnings,
+            list(dict.fromkeys(warnings)),
             list(self.journal.calls),
         )
 
@@ -241,8 +256,9 @@ class Work:
         if isinstance(error, Stopped):
             trouble, detail = error.trouble, (isinstance(error, Declined) and error.reason) or str(error)
         else:
-            raised = Trouble("error", f"It raised {type(error).__name__}.")
-            trouble = raised if agent.target else model_failed(error)
+            # Only a ToolError's message is written for a model to read.
+            said = str(error) if isinstance(error, ToolError) else f"It raised {type(error).__name__}."
+            trouble = Trouble("error", said) if agent.target else model_failed(error)
             detail = trouble.account
             logger.warning(
                 "The agent %s failed. %s", agent.agent_id, detail, exc_info=error if agent.target else None

@@ -2,8 +2,12 @@ import json
 import threading
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command
 
 from agent_reach_lc import ReachRouter
+from tests.support.entries import post
 from tests.support.model import FAIL, call, last_result
 
 BOTH = "Check the weather in Paris, then translate the report into French."
@@ -225,3 +229,23 @@ def test_errors_and_needless_plans_teach_the_classifier_but_outages_do_not(team,
     assert change("Refund every order", cashier=[call("pay")]) > 0.1
     assert change("Refund every order", cashier=[FAIL]) == 0
     assert change(BOTH, planner=[plan(FORECAST)], forecaster=["Mild."], writer=["Mild."]) < -0.05
+
+
+def test_a_plan_that_waits_for_approval_resumes_without_repeating_a_part(team, cast, server):
+    guarded = post(f"{server.url}/pay", "wire", requires_approval=True)
+    reach = team(guarded, banker={"capability": "Wires money.", "tools": "wire"})
+    model = cast(
+        planner=[plan(PAY, {"task": "Wire 9", "agent": "banker"})],
+        cashier=[call("pay", n=5), "Paid."],
+        banker=[call("wire", n=9), "Wired."],
+        writer=["Both done."],
+    )
+    graph = StateGraph(dict).add_node("team", ReachRouter(reach, model=model.chat(), rules=ALWAYS))
+    graph, config = (
+        graph.add_edge(START, "team").compile(InMemorySaver()),
+        {"configurable": {"thread_id": "1"}},
+    )
+    assert graph.invoke({"input": BOTH}, config)["__interrupt__"]
+    result = graph.invoke(Command(resume=True), config)
+    assert [part["output"] for part in result["parts"]] == ["Paid.", "Wired."]
+    assert [seen.json for seen in server.to("/pay")] == [{"n": 5}, {"n": 9}]

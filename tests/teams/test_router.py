@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -157,17 +159,16 @@ def test_a_fallback_takes_over_and_repeats_no_write(team, cast, server, reason, 
 
 
 @pytest.mark.parametrize("mode", ["invoke", "ainvoke"])
-def test_after_a_timeout_the_late_holder_is_stopped(team, cast, server, mode):
-    wake = threading.Event()
+def test_after_a_timeout_the_late_holder_is_stopped(team, cast, server, mode, eventually):
+    wake, heard = threading.Event(), ReachCallbackHandler()
     model = cast(cashier=[lambda request: wake.wait(15) and call("pay", amount=5)], desk=["Too slow, sorry."])
     reach = team(cashier={"timeout": "1s"}, desk=DESK)
-    result = drive(ReachRouter(reach, model=model.chat()), mode, PAY)
+    result = drive(ReachRouter(reach, model=model.chat()), mode, PAY, {"callbacks": [heard]})
     wake.set()
     assert (result["agent"], result["setbacks"][0]["reason"]) == ("desk", "timeout")
-    for _ in range(100 if mode == "invoke" else 0):
-        if reach.traces.list(tool="pay") or server.to("/pay"):
-            break
-        threading.Event().wait(0.02)
+    if mode == "invoke":  # A thread cannot be cancelled, so it goes on to its write.
+        eventually(lambda: heard.calls)
+        assert heard.responses[0].error.code == "lease_ended"
     assert not server.to("/pay") and model.speakers().count("cashier") <= 1
 
 
@@ -283,3 +284,29 @@ def test_the_example_team_survives_its_dead_tool(cast, monkeypatch):
         with Reach.from_registry(Path(__file__).parents[2] / "registries/team.yaml") as reach:
             result = ReachRouter(reach, model=model.chat()).invoke("Was my expense claim EX-1 approved?")
     assert (result["agent"], result["degraded"]) == ("archivist", True) and "已通过" in result["output"]
+
+
+def test_the_default_agent_cuts_nobody_short_and_answers_in_its_own_form(team, cast):
+    reach = team(cashier={"output_schema": {"receipt": "string"}}, desk=DESK)
+    model = cast(cashier=[call("down"), {"receipt": "R1"}, FAIL], desk=["Sorry."])
+    router = ReachRouter(reach, model=model.chat())
+    assert [(result["output"], result["status"]) for result in map(router.invoke, [PAY, PAY])] == [
+        ("R1", "partial"),
+        ("Sorry.", "partial"),
+    ]
+
+
+def test_an_answer_may_quote_the_error_that_it_was_asked_about(team, cast):
+    router = ReachRouter(team(), model=cast(translator=["'Bad gateway' is 'passerelle incorrecte'."]).chat())
+    assert router.invoke("Translate 'bad gateway'.")["status"] == "success"
+
+
+def test_a_program_exits_at_once_though_an_agent_hangs():
+    program = """
+import threading
+from agent_reach_lc import Reach, ReachRouter
+hung = {"capability": "Pays.", "target": lambda task: threading.Event().wait(), "timeout_ms": 50}
+print(ReachRouter(Reach.from_registry({"agents": {"a": hung}})).invoke("Pay.")["setbacks"][0]["reason"])
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=90)
+    assert (ended.stdout, ended.stderr, ended.returncode) == ("timeout\n", "", 0)
