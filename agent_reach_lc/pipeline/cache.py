@@ -23,7 +23,7 @@ from agent_reach_lc.store.interfaces import CachedRead
 MAX_CACHED_RESULT = 4 << 20
 _Flight: TypeAlias = Future[str | None]
 """The recorded response of a read under way; None if its joiners must make their own."""
-_DOUBTS = ("low_quality:", "page_failed:")
+_DOUBTS = ("incomplete:", "low_quality:", "page_failed:")
 
 
 def build(tool: ToolEntry, services: Services) -> Stage | None:

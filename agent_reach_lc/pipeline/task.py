@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from agent_reach_lc.pipeline.credentials import hide_secrets
 from agent_reach_lc.pipeline.services import Services
-from agent_reach_lc.protocol import Grant, Next, ReachRequest, ReachResponse, Stage
+from agent_reach_lc.protocol import CallError, Grant, Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.redaction import redactor_for
 from agent_reach_lc.registry.entries import ToolEntry
 
 KEPT_EVENTS = 100
+_HANDED_OVER = CallError("task_pending", "The provider has the work, and will call back.", no_effect=False)
 Report = tuple[str, float | None, float | None]
 
 
@@ -62,7 +63,10 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
         if request.stands_in_for and tool.task.callback:
             return ReachResponse.failure("unavailable", "A tool that answers by callback cannot stand in.")
         if request.stands_in_for or _task_of(request):
-            return await call(request)
+            response = await call(request)
+            if response.status == "pending":
+                response.error = response.error or _HANDED_OVER
+            return response
         return await services.accept_task(tool, request)
 
     return task

@@ -151,7 +151,6 @@ class Tasks:
     ) -> ReachResponse:
         """Start a job as a task. If a worker dies, the job runs again, and its writes are not sent again."""
         caller = self._caller_of(caller, principal)
-        entry = jobs.entry_of(name, TaskPolicy(deadline_s=deadline_s))
         if not (name in self._workshop.handlers or (self.has_workers and _JOB_NAME.fullmatch(name))):
             return refusal("unknown_job", f"No job {jsontext.shorten(name, 100)!r} is registered.")
         if self._services.options.require_principal and caller.principal is None:
@@ -162,6 +161,7 @@ class Tasks:
             return refusal("invalid_arguments", f"A job's inputs must be JSON: {error}.")
         request = ReachRequest(name, {"inputs": inputs}, caller, idempotency_key, caller.trace_id or new_id())
         request.given_arguments = inputs
+        entry = jobs.entry_of(name, TaskPolicy(deadline_s=deadline_s))
         response = await self._intake.accept(entry, request, is_job=True)
         response.tool_id, response.trace_id = name, response.trace_id or request.trace_id
         response.text = response.text or (
@@ -232,6 +232,9 @@ class Tasks:
 
     async def _response(self, task_id: str, record: TaskRecord | None) -> ReachResponse:
         if record:
+            # Its owner may call again at once, and the ledger must know by then.
+            if record.status in ("failed", "unknown") and await self._workshop.board.is_open(record.id):
+                await self._workshop.endings.wind_up(record)
             return await response_of(self._services, record)
         message = (
             f"There is no task {jsontext.shorten(str(task_id), 40)!r}, or it is not yours, or it is too old."

@@ -28,6 +28,7 @@ class TaskRecord(Task):
     """A task, with what its owner does not see.
 
     Attributes:
+        hold_s: How long the same write is held back, if this one ends unknown.
         lease: The delivery that may run it, and its attempt in the ledger.
         tokens: The digests of its callback tokens, one for each delivery.
         closed_by: The digest of the callback that ended it.
@@ -35,6 +36,7 @@ class TaskRecord(Task):
     """
 
     keep_until: float
+    hold_s: float
     is_job: bool
     is_write: bool
     is_repeatable: bool
@@ -123,6 +125,9 @@ class Board:
     async def work_of(self, record: TaskRecord) -> Work | None:
         kept = await self._documents.get(_WORK, record.id)
         return None if kept is None else Work.from_json(kept)
+
+    async def is_open(self, task_id: str) -> bool:
+        return await self._documents.get(_WORK, task_id) is not None
 
     async def drop_work(self, task_id: str) -> None:
         await self._documents.put([(_WORK, task_id, None)])

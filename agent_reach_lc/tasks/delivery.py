@@ -183,7 +183,7 @@ class Delivery:
                 conclude(record, self._why_stopped(), outcome)
             elif may_call_back and not (outcome["source"] == "duplicate" and record.deliveries == 1):
                 record.state = "waiting"
-                if error := outcome["error"]:
+                if outcome["status"] == "unknown" and (error := outcome["error"]):
                     record.note([(f"The provider may not have got the work: {error['message']}", None, None)])
             else:
                 conclude(record, "finished", outcome)

@@ -94,7 +94,7 @@ class Endings:
         elif record.closed_by:
             await ledger.change(record.write_id, _confirmed)
         if record.status == "unknown" and is_own and not record.is_repeatable:
-            await ledger.change(acceptance, lambda accepted: doubted(accepted, resendable=False))
+            await ledger.change(acceptance, lambda accepted: _held(accepted, record))
         elif record.status == "unknown" or (error and error["no_effect"]):
             await ledger.forget(
                 acceptance
@@ -105,7 +105,12 @@ class Endings:
 def _in_doubt(write: WriteRecord, task: TaskRecord) -> WriteRecord:
     """A provider that took the work and never called back may have done it."""
     is_open = write.state == "sending" or (write.result or {}).get("status") == "pending"
-    return doubted(write, resendable=task.is_repeatable and write.resendable) if is_open else write
+    return _held(write, task) if is_open else write
+
+
+def _held(write: WriteRecord, task: TaskRecord) -> WriteRecord:
+    write.hold_until = max(write.hold_until, time.time() + task.hold_s)
+    return doubted(write, resendable=task.is_repeatable and write.resendable)
 
 
 def _confirmed(write: WriteRecord) -> WriteRecord | None:

@@ -48,8 +48,11 @@ class Intake:
             return ReachResponse.failure("no_callback_url", _NO_GATEWAY)
         approved = (approval_id(request),) if tool.requires_approval else ()
         caller = replace(request.caller, trace_id=request.trace_id, approved=approved)
+        arguments: Any = request.given_arguments
+        if tool.bind:  # The worker checks the call again, and binds these itself.
+            arguments = {name: value for name, value in arguments.items() if name not in tool.bind}
         try:
-            work = Work(request.given_arguments, caller, request.idempotency_key, callback_base).as_json()
+            work = Work(arguments, caller, request.idempotency_key, callback_base).as_json()
         except ValueError as error:
             return ReachResponse.failure("bad_task", f"A task's inputs and principal must be JSON: {error}.")
         # Ids sort by time, which orders a listing.
@@ -143,6 +146,7 @@ def _record(tool: ToolEntry, offer: ReachRequest, *, is_job: bool) -> TaskRecord
         now,
         now + tool.task.deadline_s,
         keep_until=now + tool.task.deadline_s + tool.task.keep_s,
+        hold_s=tool.idempotency.hold_unknown_s,
         is_job=is_job,
         is_write=not (is_job or tool.is_read),
         is_repeatable=not is_job and tool.is_repeatable,

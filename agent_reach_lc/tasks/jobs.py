@@ -10,6 +10,7 @@ from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.pipeline import present
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
+from agent_reach_lc.registry.endpoints.python import PythonEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import TaskPolicy
 
@@ -18,9 +19,9 @@ Handler: TypeAlias = Callable[[Any], Any]
 
 
 def entry_of(name: str, policy: TaskPolicy | None = None) -> ToolEntry:
-    """An entry with every default, for the stages that a job shares with tools. It has no endpoint."""
-    settings: dict[str, Any] = {"tool_id": name, "read_only": False, "task": policy or TaskPolicy()}
-    return ToolEntry.model_construct(**settings)
+    """An entry with every default, for the stages that a job shares with tools."""
+    settings: dict[str, Any] = {"tool_id": name, "description": name, "task": policy or TaskPolicy()}
+    return ToolEntry(endpoint=PythonEndpoint(type="python", target=run_job), read_only=False, **settings)
 
 
 async def run_job(services: Services, handler: Handler, request: ReachRequest) -> ReachResponse:

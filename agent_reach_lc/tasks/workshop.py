@@ -183,7 +183,9 @@ class Workshop:
     async def aclose(self) -> None:
         """Tasks that run in this process are waited for, as nothing else would finish them."""
         if (started := list(self.started.values())) and current_task() is None:
-            await asyncio.wait(map(asyncio.wrap_future, started), timeout=self._broker and _ANNOUNCING_S)
+            await asyncio.wait(
+                map(asyncio.wrap_future, started), timeout=_ANNOUNCING_S if self._broker else None
+            )
         if queues := self._queues:
             self._queues = None
             with contextlib.suppress(TimeoutError):
