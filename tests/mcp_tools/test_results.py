@@ -47,6 +47,9 @@ def reach():
             {"a": 1, "_content": ["First 1 of 9."]},
         ),
         ({"content": [IMAGE]}, BINARY),
+        ({"content": [IMAGE], "structuredContent": {"content": [IMAGE]}}, BINARY),
+        ({"content": text("[1]"), "structuredContent": {"content": "[1]"}}, [1]),
+        ({"content": text("Hi"), "structuredContent": {"body": "Hi", "n": 1}}, {"body": "Hi", "n": 1}),
         ({"content": [*text("A chart."), IMAGE]}, ["A chart.", BINARY]),
         (
             {"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "Hi"}}]},

@@ -56,6 +56,8 @@ class McpConnector:
             attempt.accepted = fault.error.code == "reply_too_large" and not fault.error.no_effect
             return fault.response()
         attempt.accepted = response.ok
+        # Later stages measure and search this, which is far cheaper than walking the values.
+        attempt.reply_text = data if isinstance(data := response.data, str) else jsontext.dumps(data)
         return response
 
     async def ask(

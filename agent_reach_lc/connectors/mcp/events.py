@@ -1,9 +1,5 @@
 """Reads server-sent events from a body that comes in pieces."""
 
-import re
-
-_LINE_END = re.compile(rb"\r\n|\n|\r")
-
 
 class EventStream:
     def __init__(self) -> None:
@@ -24,7 +20,8 @@ class EventStream:
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
-        *endings, rest = _LINE_END.split(chunk)
+        endings = chunk.splitlines()
+        rest = endings.pop() if endings and not chunk.endswith((b"\r", b"\n")) else b""
         events = []
         for ending in endings:
             line, self._line = bytes(self._line + ending).removeprefix(b"\xef\xbb\xbf"), bytearray()

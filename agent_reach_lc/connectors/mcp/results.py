@@ -40,7 +40,7 @@ def response_of(result: Message, *, errors_have_no_effect: bool, hides_fields: b
         said = " ".join(filter(None, map(_text_of, blocks)))
         error = CallError("rejected", _REPORTED, no_effect=no_effect)
         return ReachResponse("failed", _value_of_text(said) if said else structured, error=error)
-    if structured is None:
+    if structured is None or _only_wraps(structured, blocks):
         values = list(map(_value_of, blocks))
         response = ReachResponse(data=values[0] if len(values) == 1 else values or None)
     else:
@@ -52,10 +52,20 @@ def response_of(result: Message, *, errors_have_no_effect: bool, hides_fields: b
     return response
 
 
+def _only_wraps(structured: Any, blocks: list[Any]) -> bool:
+    """Some servers repeat their blocks, or their one text, as `{"content": ...}`."""
+    if not blocks or not isinstance(structured, dict) or structured.keys() != {"content"}:
+        return False
+    inner = structured["content"]
+    return bool(
+        inner == blocks or [inner] == blocks or (inner is not None and [inner] == list(map(_text_of, blocks)))
+    )
+
+
 def _with_others(structured: Any, blocks: list[Any], *, keeps_prose: bool) -> Any:
     """The structured result, with whatever content does not merely repeat it."""
     value = _unwrapped(structured, blocks)
-    items = value if isinstance(value, list) else [value]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     scalars = {
         item if isinstance(item, str) else jsontext.dumps(item)
         for item in items
