@@ -86,7 +86,8 @@ class ExecutorRun:
             history = self._inputs.get(_HISTORY)
             earlier = requests_of(convert_to_messages(history)) if isinstance(history, list) else []
             caller = Caller(agent=self._agent_id, intent=self._task)
-            self._state.shortlist = await rebinder.search.shortlist([*earlier, self._task], caller)
+            with tracing.under(self._manager.get_child()):
+                self._state.shortlist = await rebinder.search.shortlist([*earlier, self._task], caller)
         names = rebinder.search.visible(self._state.shortlist, names_met(self._as_steps(self._earlier)))
         return self._executor.model_copy(update={"agent": rebinder.agent_with(names)})
 

@@ -11,6 +11,7 @@ from langchain_core.runnables.base import coerce_to_runnable
 from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.langchain import tracing
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.teams.attempt import Attempt
 from agent_reach_lc.teams.fallback import Handover
@@ -38,14 +39,14 @@ class StandIns:
 
     def run(self, handover: Handover, config: RunnableConfig | None) -> Answer | None:
         for agent in handover:
-            with handover.attempt(agent, self.reach):
+            with tracing.under(config and config.get("callbacks")), handover.attempt(agent, self.reach):
                 handover.answer = self._runnable(agent, handover).invoke(handover.brief, config)
         answer: Answer | None = handover.answer
         return answer
 
     async def arun(self, handover: Handover, config: RunnableConfig | None) -> Answer | None:
         for agent in handover:
-            with handover.attempt(agent, self.reach):
+            with tracing.under(config and config.get("callbacks")), handover.attempt(agent, self.reach):
                 handover.answer = await self._runnable(agent, handover).ainvoke(handover.brief, config)
         answer: Answer | None = handover.answer
         return answer

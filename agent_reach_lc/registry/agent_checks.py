@@ -27,6 +27,12 @@ def build_agent(
     _move(node, "description", node, "capability", problems)
     _to_milliseconds(node, "timeout_seconds", "timeout_ms", problems, unit="s")
     _to_milliseconds(node, "timeout", "timeout_ms", problems)
+    _move(node, "max_iter", node, "max_iterations", problems)
+    for key in [key for key in ("verbose", "allow_delegation") if key in node]:
+        if "crewai" not in node:
+            node.put("crewai", MapNode(node.place))
+        if isinstance(node["crewai"], MapNode):
+            _move(node, key, node["crewai"], key, problems)
     _AGENT.check_keys(node, label, problems, ("description", "timeout", "timeout_seconds"))
     for key in ("input_schema", "output_schema"):
         if isinstance(node.get(key), MapNode):

@@ -136,11 +136,13 @@ def test_agent_keys_load_from_a_file_as_people_write_them(tmp_path):
     (tmp_path / "own_agents.py").write_text("def clerk(task):\n    return 'Hi'\n")
     (tmp_path / "team.yaml").write_text(
         "agents:\n  a: {Description: Greets., name: Greeter, timeout: 30s, target: 'own_agents:clerk', duty: Default}\n"
-        "  b: {role: Writer, goal: Write well., timeout_seconds: 2, delegates: a}\n"
+        "  b: {role: Writer, goal: Write well., timeout_seconds: 2,\n"
+        "    delegates: a, max_iter: 3, verbose: true}\n"
     )
     a, b = Reach.from_registry(tmp_path / "team.yaml").agents.values()
     assert (a.capability, a.timeout_ms, a.duty, a.target("")) == ("Greets.", 30_000, "default", "Hi")
     assert (b.capability, b.timeout_ms, b.delegates) == ("Writer. Write well.", 2000, ["a"])
+    assert (b.max_iterations, b.crewai) == (3, {"verbose": True})
 
 
 @pytest.mark.parametrize(
