@@ -49,7 +49,9 @@ class GraphqlConnector:
         variables = {name: value for name, value in arguments.items() if name in self._operation.variables}
         outer = {name: value for name, value in arguments.items() if name in self._templated}
         outer[BODY] = {**self._body, "variables": variables}
-        return replace(request, arguments=outer, upstream_key=None if field else request.upstream_key)
+        return replace(
+            request, arguments=outer, upstream_key=None if field in variables else request.upstream_key
+        )
 
     def _stray(self, request: ReachRequest) -> ReachResponse | None:
         """An open schema or an adapter can let through a name that the server would ignore."""

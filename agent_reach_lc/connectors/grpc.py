@@ -3,11 +3,14 @@
 The blocking API is used, on threads: `grpc.aio` is tied to one loop, and hangs in a forked child.
 """
 
+import contextlib
 import functools
 import time
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.threads import submit
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.common import Headers, masked, note_more, quoted, too_large, with_key
 from agent_reach_lc.connectors.pool import Job, NotSent, Pool
@@ -34,7 +37,6 @@ _READY, _FAILING = 2, 3
 class _Channel:
     def __init__(self, endpoint: GrpcEndpoint, job: Job) -> None:
         self.is_broken = False
-        self.call: Any = None
         try:
             self.channel: Any = open_channel(endpoint)
         except ValueError as error:
@@ -58,9 +60,21 @@ class _Channel:
             return (error.details() or "").rpartition("last error: ")[2]
         return "it was starting"
 
+    def call(
+        self, path: str, is_stream: bool, content: bytes, timeout_s: float, metadata: Metadata
+    ) -> Generator[bytes, None, None]:
+        """The reply's messages. Raises `grpc.RpcError`."""
+        if not is_stream:
+            yield self.channel.unary_unary(path)(content, timeout=timeout_s, metadata=metadata)
+            return
+        stream = self.channel.unary_stream(path)(content, timeout=timeout_s, metadata=metadata)
+        try:
+            yield from stream
+        finally:
+            stream.cancel()
+
     def interrupt(self) -> None:
-        if self.call is not None:
-            self.call.cancel()
+        submit(self.close)  # Closing cancels the call, and waits for it.
 
     def close(self) -> None:
         self.channel.close()
@@ -111,15 +125,10 @@ class GrpcConnector:
         link.connect(job)
         codec = self._codec = self._codec or self._reflect(metadata, job, link)
         content = codec.encode(arguments)
-        # On the wire a unary call is a stream of one, and as a stream it can be cancelled.
-        method = link.channel.unary_stream(f"/{self._endpoint.method}")
         job.depart()
-        call = link.call = method(content, timeout=job.left_s, metadata=metadata)
-        try:
-            return self._receive(call, codec, job)
-        finally:
-            link.call = None
-            call.cancel()
+        messages = link.call(f"/{self._endpoint.method}", codec.is_stream, content, job.left_s, metadata)
+        with contextlib.closing(messages):
+            return self._receive(messages, codec, job)
 
     def _reflect(self, metadata: Metadata, job: Job, link: _Channel) -> Codec:
         try:
@@ -135,28 +144,28 @@ class GrpcConnector:
             ) from None
         return Codec(method, self._in_headers)
 
-    def _receive(self, call: Any, codec: Codec, job: Job) -> ReachResponse:
+    def _receive(self, messages: Iterator[bytes], codec: Codec, job: Job) -> ReachResponse:
         endpoint, attempt, is_read = self._endpoint, job.attempt, self._tool.is_read
         assert attempt.upstream is not None
         kept: list[bytes] = []
         room, has_more, is_late = endpoint.max_response_bytes, False, False
         try:
-            for content in call:
+            for content in messages:
                 has_more = len(kept) == endpoint.max_messages
                 room -= 0 if has_more else len(content)
                 if not has_more and room >= 0:
                     kept.append(content)
-                elif is_read or job.is_abandoned:
+                elif is_read:
                     break  # A write is heard out, as cancelling it could leave it half done.
         except grpc.RpcError as error:
             attempt.upstream.status = error.code().value[0]
             is_late = error.code() is grpc.StatusCode.DEADLINE_EXCEEDED
-            if not (is_late and is_read and kept and codec.is_stream):
+            if not (is_late and is_read and kept):
                 return ReachResponse(
                     "failed", error=error_of(error, self._tool, attempt, has_begun=bool(kept))
                 )
         else:
-            attempt.upstream.status, attempt.accepted = 0, not job.is_abandoned
+            attempt.upstream.status, attempt.accepted = 0, True
         response = self._decode(kept, codec, attempt) if room >= 0 else too_large(endpoint.max_response_bytes)
         if response.ok and is_late:
             response.doubt(
@@ -168,8 +177,8 @@ class GrpcConnector:
 
     def _decode(self, kept: list[bytes], codec: Codec, attempt: Attempt) -> ReachResponse:
         try:
-            if not codec.is_stream and len(kept) != 1:
-                raise ValueError(f"a unary method gave {len(kept)} messages")
+            if None in kept:
+                raise ValueError("it holds no message")
             values = [codec.decode(content) for content in kept]
         except (DecodeError, ValueError) as error:
             message = f"The reply does not fit the method's type ({quoted(error, attempt, 200)})."

@@ -1,11 +1,12 @@
 """Converts between JSON values and a method's messages.
 
 Replies follow protobuf's JSON mapping, with fields under their own names and zeros kept, except that 64-bit
-integers stay integers. They are read by a plan made once for each type, as `MessageToDict` is many times slower.
+integers stay integers. They are read by a plan made once for each type, as `MessageToDict` is several times slower.
 """
 
 import base64
 import math
+import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -23,6 +24,7 @@ from agent_reach_lc.registry.endpoints.grpc_schema import WRAPPED, has_own_form,
 from agent_reach_lc.templates import as_text
 
 Reader = Callable[[Any], Any]
+_WRITTEN_AS_TEXT = [f"google.protobuf.{name}" for name in ("Timestamp", "Duration", "FieldMask")]
 
 
 class Codec:
@@ -63,20 +65,30 @@ class Codec:
         if is_wrapper(kind):
             inner = self._of_value(kind.fields[0]) or _same
             return lambda message: inner(message.value)
+        if kind.full_name in _WRITTEN_AS_TEXT:
+            return operator.methodcaller("ToJsonString")
         if has_own_form(kind):
             return self._well_known
-        plan: list[tuple[str, bool, Reader | None]] = []
+        plan: dict[Any, tuple[str, Reader | None]] = {}
+        zeros: dict[str, Any] = {}
+        containers: list[tuple[str, type]] = []
 
         def read(message: Any) -> dict[str, Any]:
-            if not plan:  # Made at first use, so that a type may hold itself.
-                plan[:] = [(field.name, field.has_presence, self._of_field(field)) for field in kind.fields]
-            return {
-                name: convert(getattr(message, name)) if convert else getattr(message, name)
-                for name, may_be_unset, convert in plan
-                if not may_be_unset or message.HasField(name)
-            }
+            value = zeros.copy()
+            for name, make in containers:
+                value[name] = make()
+            for field, inner in message.ListFields():
+                name, convert = plan.get(field) or (f"[{field.full_name}]", self._of_field(field))
+                value[name] = convert(inner) if convert else inner
+            return value
 
-        self._readers[kind.full_name] = read
+        self._readers[kind.full_name] = read  # Before its fields, which may hold it.
+        for field in kind.fields:
+            plan[field] = _, convert = field.name, self._of_field(field)
+            if field.is_repeated:
+                containers.append((field.name, dict if is_map(field) else list))
+            if not field.has_presence:
+                zeros[field.name] = None if field.is_repeated else (convert or _same)(field.default_value)
         return read
 
     def _of_field(self, field: Any) -> Reader | None:

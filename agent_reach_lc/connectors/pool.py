@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from agent_reach_lc.concurrency import forks
 from agent_reach_lc.concurrency.slots import Slots
@@ -98,14 +99,18 @@ class Job:
 class Pool(Generic[L]):
     """At most `size` connections. Each is used again only by the login that opened it."""
 
-    def __init__(self, size: int, *, max_idle_s: float = MAX_IDLE_S) -> None:
-        self._size, self._max_idle_s, self._slots = size, max_idle_s, Slots(size)
+    def __init__(self, size: int, *, is_lasting: bool = False) -> None:
+        """With `is_lasting`, a connection is kept however long it idles, and across a fork."""
+        self._size, self._slots = size, Slots(size)
+        self._max_idle_s = math.inf if is_lasting else MAX_IDLE_S
         self._idle: list[tuple[Hashable, L, float]] = []
         self._busy: set[L] = set()
         self._lock = threading.Lock()
         self._closings = 0
         weakref.finalize(self, _close_all, self._idle, os.getpid())
         forks.watch(self)
+        if not is_lasting:
+            _emptied_before_a_fork.add(self)
 
     async def run(
         self,
@@ -178,14 +183,31 @@ class Pool(Generic[L]):
             _close(link)
         return found
 
-    async def aclose(self) -> None:
+    def close_idle(self) -> None:
         with self._lock:
-            self._closings += 1
             idle, self._idle[:] = list(self._idle), []
-        await in_thread(_close_all, idle, os.getpid())
+        _close_all(idle, os.getpid())
+
+    async def aclose(self) -> None:
+        self._closings += 1  # A connection that is in use now is closed when its call ends.
+        await in_thread(self.close_idle)
 
     def after_fork(self) -> None:
         forks.inherited.append(self)
+        _emptied_before_a_fork.discard(self)
+
+
+# A child would believe that it held the parent's SQLite locks, and its writes could be lost.
+_emptied_before_a_fork: weakref.WeakSet[Pool[Any]] = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    for pool in list(_emptied_before_a_fork):
+        pool.close_idle()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
 
 
 def _close(link: Link) -> None:

@@ -14,6 +14,7 @@ from agent_reach_lc.caller import current_caller
 from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import binary_result
+from agent_reach_lc.connectors.common import with_key
 from agent_reach_lc.errors import ToolError, is_pause
 from agent_reach_lc.protocol import CallContext, ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.redaction import redactor_for
@@ -28,7 +29,8 @@ class PythonConnector:
     def __init__(self, tool: ToolEntry, resources: Resources) -> None:
         assert isinstance(tool.endpoint, PythonEndpoint)
         self._function = function = tool.endpoint.target
-        self._signature = Signature(function)
+        self._tool, self._signature = tool, Signature(function)
+        self._takes_key = tool.idempotency.body_field in self._signature.arguments
         self._name = (
             f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', tool.tool_id)}"
         )
@@ -42,9 +44,10 @@ class PythonConnector:
         context = CallContext(
             request.tool_id, request.trace_id, caller.principal, caller.agent, request.upstream_key, secret
         )
+        arguments = with_key(self._tool, request) if self._takes_key else request.arguments
         try:
             # A copy, so that a function which changes its arguments cannot change the next attempt's.
-            positional, keywords = self._signature.bind(jsontext.plain(request.arguments), context)
+            positional, keywords = self._signature.bind(jsontext.plain(arguments), context)
         except ValidationError as error:
             reasons = [
                 f"`{'.'.join(map(str, found['loc']))}`: {found['msg']}." for found in error.errors()[:5]

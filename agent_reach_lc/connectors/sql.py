@@ -5,13 +5,13 @@ provably changed nothing.
 """
 
 import base64
-import binascii
+import contextlib
 import functools
 from typing import Any
 
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.common import login_for, note_more, too_large, with_key
-from agent_reach_lc.connectors.pool import MAX_IDLE_S, Job, NotSent, Pool
+from agent_reach_lc.connectors.pool import Job, NotSent, Pool
 from agent_reach_lc.connectors.sql_rows import Rows, read_rows
 from agent_reach_lc.errors import MissingExtra
 from agent_reach_lc.protocol import ReachRequest, ReachResponse, Upstream
@@ -44,9 +44,9 @@ class SqlConnector:
         self._binary = {name for name, schema in declared_arguments(tool).items() if _is_binary(schema)}
         # A database in memory is its one connection.
         in_memory = self._kind is Sqlite and endpoint.address.path in ("", "/", "/:memory:")
-        size, max_idle_s = (1, float("inf")) if in_memory else (endpoint.max_connections, MAX_IDLE_S)
+        size = 1 if in_memory else endpoint.max_connections
         self._pool: Pool[Database] = resources.shared(
-            "sql", endpoint.url, size, make=lambda: Pool(size, max_idle_s=max_idle_s)
+            "sql", endpoint.url, size, make=lambda: Pool(size, is_lasting=in_memory)
         )
 
     def _describe(self, arguments: dict[str, Any]) -> Upstream:
@@ -84,39 +84,35 @@ class SqlConnector:
 
     def _value(self, name: str, value: Any) -> Any:
         if name in self._endpoint.statement.lists:
-            if not isinstance(value, list):
-                raise NotSent("invalid_arguments", f"`{name}` must be a list.")
-            return [self._kind.bindable(item) for item in value]
+            if value is None:  # As an empty list, it would make NOT IN match every row.
+                raise NotSent("invalid_arguments", f"`{name}` is missing. Give a list.")
+            return [self._kind.bindable(item) for item in (value if isinstance(value, list) else [value])]
         if name in self._binary and isinstance(value, str):
             try:
                 return base64.b64decode(value, validate=True)
-            except (binascii.Error, ValueError):
+            except ValueError:
                 raise NotSent("invalid_arguments", f"`{name}` must be in base64.") from None
         return self._kind.bindable(value)
 
     def _run(self, values: dict[str, Any], job: Job, database: Database) -> ReachResponse:
-        endpoint, is_final = self._endpoint, False
+        limits = (self._endpoint.max_rows, self._endpoint.max_response_bytes)
         try:
             database.begin(job, is_read=self._is_read)
             if self._is_read or not database.undoes_everything:
-                is_final = True
                 job.depart()
-            with database.connection.execute(self._clause, values) as result:
-                rows = None
-                if result.returns_rows:
-                    rows = read_rows(
-                        result, endpoint.max_rows, endpoint.max_response_bytes, drain=not self._is_read
-                    )
-                count = rows.count if rows else result.rowcount
+            names, cursor = database.execute(self._clause, values)
+            with contextlib.closing(cursor):
+                rows = read_rows(names, cursor, *limits, drain=not self._is_read) if names else None
+                count = rows.count if rows else cursor.rowcount
             if not self._is_read:
-                job.depart()
-                is_final = True
+                if not job.attempt.sent:
+                    job.depart()
                 database.commit()
                 job.attempt.accepted = True
         except NotSent:
             raise
         except Exception as error:
-            return database.failure(error, job, may_have_landed=is_final and not self._is_read)
+            return database.failure(error, job, may_have_landed=job.attempt.sent and not self._is_read)
         finally:
             if not job.attempt.accepted:
                 database.roll_back()

@@ -103,6 +103,11 @@ class Database:
         except self.connection.dialect.loaded_dbapi.Error:
             raise Stale from None
 
+    def execute(self, clause: sqlalchemy.TextClause, values: dict[str, Any]) -> tuple[list[str], Any]:
+        """The names of the columns, if there are any, and a cursor."""
+        result = self.connection.execute(clause, values)
+        return list(result.keys()) if result.returns_rows else [], result
+
     def commit(self) -> None:
         self.connection.commit()
 
@@ -152,6 +157,19 @@ class _OwnTransactions(Database):
     """Says BEGIN and COMMIT itself, as drivers choose for themselves when a transaction starts."""
 
     undoes_everything = True
+
+    def __init__(self, url: str, login: Login, job: Job) -> None:
+        super().__init__(url, login, job)
+        dialect = self.connection.dialect
+        self._compile = functools.lru_cache(256)(lambda clause: clause.compile(dialect=dialect))
+
+    def execute(self, clause: sqlalchemy.TextClause, values: dict[str, Any]) -> tuple[list[str], Any]:
+        # The driver's own tuples are far quicker to read than SQLAlchemy's rows.
+        bound, cursor = self._compile(clause).construct_expanded_state(values), self._driver.cursor()
+        cursor.execute(
+            bound.statement, bound.parameters if bound.positiontup is None else bound.positional_parameters
+        )
+        return [column[0] for column in cursor.description or ()], cursor
 
     def _say(self, statement: str) -> None:
         cursor = self._driver.cursor()

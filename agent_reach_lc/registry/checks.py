@@ -17,6 +17,11 @@ def declared_arguments(tool: ToolEntry) -> dict[str, Any]:
     return declared
 
 
+def key_field_of(tool: ToolEntry) -> str | None:
+    """The field that carries a write's idempotency key."""
+    return None if tool.is_read else tool.idempotency.body_field
+
+
 def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collection[str]]) -> Mistakes:
     """`named` holds every id of each section, those of broken entries too, so that one mistake is one error."""
     declared = declared_arguments(tool)
@@ -38,10 +43,13 @@ def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collecti
 
 def _check_endpoint(tool: ToolEntry, declared: Mapping[str, Any]) -> Mistakes:
     """The pipeline supplies a write's key and a page's pointer, so an endpoint may use them undeclared."""
-    supplied = [tool.idempotency.body_field, tool.paginate and (tool.paginate.param or tool.paginate.by)]
-    for mistake in tool.endpoint.mistakes(declared):
-        if mistake in tool.endpoint.mistakes({**{name: {} for name in supplied if name}, **declared}):
+    key, pointer = key_field_of(tool), tool.paginate and (tool.paginate.param or tool.paginate.by)
+    with_supplied = {**{name: {} for name in (key, pointer) if name}, **declared}
+    for mistake in tool.endpoint.mistakes(with_supplied):
+        if mistake in tool.endpoint.mistakes(declared):
             yield mistake
+        elif key and tool.idempotent:  # Its retries count on the key arriving.
+            yield ("idempotency", "body_field"), f"body_field: {mistake[1]}"
 
 
 def _check_argument_names(tool: ToolEntry, declared: Mapping[str, Any]) -> Mistakes:

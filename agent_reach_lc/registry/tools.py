@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from agent_reach_lc.errors import MissingExtra, Problem
 from agent_reach_lc.registry.base import FUNCTION_PATH
+from agent_reach_lc.registry.checks import key_field_of
 from agent_reach_lc.registry.endpoints.base import EndpointBase
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import find_function
@@ -54,7 +55,7 @@ class ToolBuilder:
         for key in SWITCHED_OFF:
             if node.get(key) is False:
                 del node[key]
-        found = len(self._problems)
+        found, is_derived = len(self._problems), "parameters" not in node
         self._find_functions(node, label)
         if isinstance(node.get("parameters"), MapNode):
             node["parameters"] = read_schema(node["parameters"], f"{label}parameters: ", self._problems)
@@ -72,6 +73,7 @@ class ToolBuilder:
         for unsuited in ("dedupe",) if entry.is_read else ("cache", "paginate"):
             if getattr(entry, unsuited) and unsuited not in own_keys:
                 entry = entry.model_copy(update={unsuited: None})
+        entry = _without_supplied(entry) if is_derived else entry
         written = str(node["endpoint"]) if self._secrets else ""
         from_variables = {secret for secret in self._secrets if secret in written}
         entry._secrets = tuple(sorted(from_variables | entry.endpoint.written_secrets()))
@@ -113,8 +115,7 @@ class ToolBuilder:
             if "description" not in node and (description := endpoint.derived_description()):
                 node.put("description", description)
             if "parameters" not in node:
-                schema = _without_supplied(endpoint.derived_parameters(), node)
-                node.put("parameters", from_python(schema, written.place))
+                node.put("parameters", from_python(endpoint.derived_parameters(), written.place))
                 if "apply_defaults" not in node:
                     node.put("apply_defaults", False)  # The upstream applies its own.
         except ValidationError:
@@ -123,16 +124,14 @@ class ToolBuilder:
             self._problems.append(place_of(written, model.function_keys[:1]).problem(f"{label}{error}"))
 
 
-def _without_supplied(schema: dict[str, Any], node: MapNode) -> dict[str, Any]:
+def _without_supplied(tool: ToolEntry) -> ToolEntry:
     """The model is not asked for a write's key, and need not give a page number."""
-    idempotency, pages = (to_python(node.get(key)) for key in ("idempotency", "paginate"))
-    key = idempotency.get("body_field") if isinstance(idempotency, dict) else None
-    page = pages.get("param", "page") if isinstance(pages, dict) and pages.get("by") == "page" else None
-    if isinstance(key, str):
-        schema.get("properties", {}).pop(key, None)
-    if "required" in schema:
-        schema["required"] = [name for name in schema["required"] if name not in (key, page)]
-    return schema
+    schema: dict[str, Any] = dict(tool.parameters)
+    key, pages = key_field_of(tool), tool.paginate
+    page = pages.param or pages.by if pages and pages.by == "page" else None
+    schema["properties"] = {name: part for name, part in schema.get("properties", {}).items() if name != key}
+    schema["required"] = [name for name in schema.get("required", ()) if name not in (key, page)]
+    return tool.model_copy(update={"parameters": schema}) if key or page else tool
 
 
 def _folder_of(place: Place) -> Path | None:

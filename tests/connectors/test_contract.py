@@ -19,7 +19,6 @@ from dataclasses import dataclass
 import pytest
 
 from agent_reach_lc import ToolError
-from agent_reach_lc.protocol import CallContext
 from agent_reach_lc.registry.endpoints import BUILT_IN
 from tests.support.graphql_server import Shop
 from tests.support.mcp import over_http, result
@@ -189,17 +188,17 @@ def python_rig():
         def lose_reply_to(self, pattern, *, then_close=None):
             self.fault = "raise" if then_close else "hang"
 
-    async def take(note: str, context: CallContext):
+    async def take(note: str, key: str):
         if faults.is_down or note == "refuse":
             raise ToolError("No.", retryable=faults.is_down)
-        keys.append(context.idempotency_key)
+        keys.append(key)
         fault, faults.fault = faults.fault, None
         if fault == "raise":
             raise ConnectionError
         await asyncio.sleep(60 if fault else 0)
         return {"ok": True}
 
-    return Rig(take, lambda: keys, faults := Faults())
+    return Rig(take, lambda: keys, faults := Faults(), keys=KEY_AS_FIELD)
 
 
 NETWORKED = ["http", "graphql", "mcp", "postgres", "grpc", "queue", "plugin"]

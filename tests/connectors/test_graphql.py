@@ -152,7 +152,11 @@ def test_headers_credentials_bind_and_keys_travel_as_over_http(make, tool, shop,
     assert make(entry, secrets={"key": "token-123456"}).invoke("t", {"note": "n"}, principal="ann").ok
     (seen,) = server.seen
     assert (seen.headers["x-tenant"], seen.headers["authorization"]) == ("ann", "Bearer token-123456")
-    assert seen.json["variables"] == {"note": "n"} and seen.headers["idempotency-key"]
+    assert (
+        seen.json["variables"] == {"note": "n"}
+        and seen.headers["idempotency-key"]
+        and seen.headers["traceparent"]
+    )
 
 
 @pytest.mark.parametrize("data", [None, {"order": {"id": "1"}}])

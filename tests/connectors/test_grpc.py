@@ -214,6 +214,7 @@ def test_metadata_carries_the_credential_the_key_and_the_trace(make, tool, servi
     response = reach.invoke("t", {}, principal="ann")
     (seen,) = service.seen
     assert (seen.metadata["x-tenant"], seen.request.customer_id) == ("ann", "ann")
+    assert seen.metadata["traceparent"]
     assert seen.metadata["idempotency-key"] and response.data["note"] == "Bearer [redacted]"
     assert reach.invoke("t", {}, principal="a\r\nb: c").error.code == "invalid_arguments"
 

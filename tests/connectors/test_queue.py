@@ -72,6 +72,7 @@ def test_a_message_is_persistent_json_with_its_key(make, tool, channel, new_queu
         "application/json",
         2,
     )
+    assert message.headers["traceparent"]
     assert response.data == {"published": True, "message_id": message.message_id}
     assert (
         message.headers.items()

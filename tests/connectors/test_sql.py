@@ -1,5 +1,9 @@
 import asyncio
+import contextlib
+import json
 import sqlite3
+import subprocess
+import sys
 import uuid
 from types import SimpleNamespace
 
@@ -59,7 +63,8 @@ def test_an_argument_is_bound_and_stays_data(make, db):
 
 
 def test_parameters_come_from_the_query(make):
-    query = """SELECT ':no', a[1:2] FROM t WHERE id IN :ids AND day = :day::date AND price > CAST(:price AS numeric(9, 2))
+    query = """SELECT ':no', a[1:2] FROM t
+        WHERE id IN :ids AND day = :day::date AND price > CAST(:price AS numeric(9, 2))
         AND (who = :who OR :who IS NULL) AND note LIKE :note LIMIT COALESCE(:most, 10)"""
     tool = make(sql("postgresql://nobody@127.0.0.1:1/none", query)).tools["t"]
     assert tool.is_read and tool.parameters["required"] == ["ids", "day", "price", "note"]
@@ -94,8 +99,9 @@ def test_a_literal_reaches_the_database_as_written(text):
         assert reach.invoke("t", {"n": 1}).data == [{"text": text, "n": 1}]
 
 
-def test_lists_and_optional_arguments(make, db):
-    query = "SELECT id FROM orders WHERE id IN :ids AND (customer = :who OR :who IS NULL) ORDER BY id DESC"
+@pytest.mark.parametrize("listed", ["IN :ids", "in(:ids)"])
+def test_lists_and_optional_arguments(make, db, listed):
+    query = f"SELECT id FROM orders WHERE id {listed} AND (customer = :who OR :who IS NULL) ORDER BY id DESC"
     reach = make(sql(db.url, query))
     assert ids(reach.invoke("t", {"ids": [1, 2, 3]})) == [3, 2, 1]
     assert ids(reach.invoke("t", {"ids": [1, 2, 3], "who": "bo"})) == [2]
@@ -313,7 +319,8 @@ def test_a_password_in_the_url_is_never_shown(make, pg, caplog):
     echoed, refused = reach.invoke("t", {"text": PASSWORD}), reach.invoke("wrong", {})
     assert (echoed.data, refused.error.code) == ([{"text": "[redacted]"}], "unauthorized")
     assert echoed.upstream.url == f"postgresql://127.0.0.1:{pg.port}/postgres"
-    shown = f"{echoed} {echoed.upstream} {refused} {refused.upstream} {reach.invoke('cast', {'n': PASSWORD})} {reach.tools}"
+    quoted = reach.invoke("cast", {"n": PASSWORD})
+    shown = f"{echoed} {echoed.upstream} {refused} {refused.upstream} {quoted} {reach.tools}"
     assert PASSWORD not in shown + caplog.text and "password" not in shown
 
 
@@ -346,6 +353,39 @@ async def test_connections_are_capped_and_kept(make, pg):
     reach = make(sql(pg.url, "SELECT pg_backend_pid() AS id", endpoint={"max_connections": 2}))
     responses = await asyncio.gather(*(reach.ainvoke("t", {}) for _ in range(40)))
     assert len({ids(response)[0] for response in responses}) <= 2
+
+
+CHILD_OUTLASTS_PARENT = """
+import json, os, sys
+from agent_reach_lc import Reach
+
+reach = Reach.from_registry(json.loads(sys.argv[1]))
+(child_wrote, tell_parent), (parent_closed, tell_child) = os.pipe(), os.pipe()
+reach.invoke("t", {})
+if not os.fork():
+    reach.invoke("t", {})
+    os.write(tell_parent, b".")
+    os.read(parent_closed, 1)
+    os._exit(not reach.invoke("t", {}).ok)
+os.read(child_wrote, 1)
+reach.close()
+os.write(tell_child, b".")
+sys.exit(os.wait()[1])
+"""
+
+
+def test_a_forked_childs_write_survives_its_parent_closing_the_file(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "wal.db")) as setup:
+        setup.executescript("PRAGMA journal_mode=WAL; CREATE TABLE marks (n)")
+    tool = sql(f"sqlite:///{tmp_path}/wal.db", "INSERT INTO marks VALUES (1)")
+    subprocess.run([sys.executable, "-c", CHILD_OUTLASTS_PARENT, json.dumps(tool)], check=True, timeout=60)
+    with contextlib.closing(sqlite3.connect(tmp_path / "wal.db")) as check:
+        assert check.execute("SELECT count(*) FROM marks").fetchall() == [(3,)]
+
+
+def test_a_keys_field_is_an_ordinary_parameter_of_a_read(make, sqlite):
+    tool = sql(sqlite.url, "SELECT id FROM orders WHERE note = :key", idempotency={"body_field": "key"})
+    assert ids(make(tool).invoke("t", {"key": "note 2"})) == [2]
 
 
 def test_a_missing_file_is_not_created(make, tmp_path):
@@ -387,6 +427,12 @@ def test_another_kind_of_database_has_its_reads_rolled_back(make, sqlite):
         ("postgresql://u:hun@ter2@db/x", "SELECT 1", {}, "%40"),
         ("postgresql://u:ter2/x", "SELECT 1", {}, "port"),
         ("postgresql+asyncpg://u:ter2@db/x", "SELECT 1", {}, "blocking driver"),
+        (
+            "sqlite://",
+            "DELETE FROM t",
+            {"idempotent": True, "idempotency": {"body_field": "k"}},
+            "body_field: 'k'",
+        ),
         ("shop.db", "SELECT 1", {}, "must be a URL"),
     ],
 )

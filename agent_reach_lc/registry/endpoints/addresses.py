@@ -28,8 +28,8 @@ class Address:
         if not parts:
             raise ValueError("It must be a URL, as scheme://user:password@host:port/name.")
         scheme, user, password, location, path, query = parts.groups()
-        if location and "@" in location + (path or ""):
-            raise ValueError("Write each @ in the user or the password as %40.")
+        if (location or password) and "@" in location + (path or "") + ((password and query) or ""):
+            raise ValueError("Write each @ but the one before the host as %40.")
         host = _HOSTS.fullmatch(location)
         if not host or int(host[2] or 0) > 65535:
             raise ValueError("Its port is not a number from 0 to 65535.")

@@ -83,6 +83,9 @@ class Method:
             name for field in descriptor.input_type.fields for name in (field.name, field.json_name)
         }
 
+    def __deepcopy__(self, memo: Any) -> "Method":
+        return self  # It never changes, and a descriptor cannot be copied.
+
     def parameters(self) -> dict[str, Any]:
         return message_schema(self.descriptor.input_type, self._comments)
 

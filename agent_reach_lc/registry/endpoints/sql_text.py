@@ -19,6 +19,7 @@ _SELECTS = re.compile(r"[\s(]*(select|with|values|table)\b", re.IGNORECASE)
 _CHANGES = re.compile(r"(?<![:.\w])(insert|update|delete|merge|into|for\s+(key\s+)?share)\b", re.IGNORECASE)
 _CONTROLS = re.compile(r"\s*(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE)
 _ASSIGNMENTS = re.compile(r"\bset\b(.*)", re.IGNORECASE | re.DOTALL)
+_LIST_IN_BRACKETS = re.compile(r"\b(in)\s*\(\s*(:\w+)\s*\)", re.IGNORECASE)
 _ANY_VALUE = {"type": ["string", "number", "boolean"]}
 _CASTS: list[tuple[str, dict[str, Any]]] = [
     (r"(small|big)?int(eger|[248])?\b", {"type": "integer"}),
@@ -49,8 +50,8 @@ class Statement:
             ]
             if part["name"] and part["name"] not in self.names:
                 self.names.append(part["name"])
-        self._code = ("".join(code) + query[position:]).rstrip("; \t\r\n")
-        self.text = "".join(escaped) + query[position:]
+        self._code = _LIST_IN_BRACKETS.sub(r"\1 \2 ", "".join(code) + query[position:]).rstrip("; \t\r\n")
+        self.text = _LIST_IN_BRACKETS.sub(r"\1 \2 ", "".join(escaped) + query[position:])
         """For SQLAlchemy's `text`, which would take a colon in a literal or a comment for a parameter."""
         if not self._code.strip():
             raise ValueError("The query is empty.")
@@ -67,7 +68,7 @@ class Statement:
         return re.findall(pattern, clause[1], re.IGNORECASE) if clause else []
 
     def parameters(self) -> dict[str, Any]:
-        required = [name for name in self.names if not self._expects_null(name)]
+        required = [name for name in self.names if name in self.lists or not self._expects_null(name)]
         return object_schema({name: dict(self._schema_of(name)) for name in self.names}, required)
 
     def _has(self, pattern: str) -> re.Match[str] | None:
