@@ -111,6 +111,8 @@ def show(
     rows = []
     for name, task in plan.tasks.items():
         seen = [f"{flow.field or 'all'} from {flow.source}" for flow in plan.flows_to(task)]
+        if plan.needs_routing(task) and task.input_schema is None:
+            seen = ["what its agent declares"]
         rows.append([str(plan.stage_of[name] + 1), name, task.agent or nobody, ", ".join(seen) or "nothing"])
     say_table(["Step", "Task", "Agent", "Is given"], rows)
     say(f"\nInputs: {', '.join(input_names(plan)) or 'none'}.")
@@ -130,6 +132,10 @@ def validate_stock(paths: list[Path]) -> tuple[list[Any], list[str]]:
     # Only CrewAI knows which keys it ignores. The model is never called.
     kind: Any = agent_reach_lc.ReachCrew if find_spec("crewai") else agent_reach_lc.ReachTeam
     crews = [_quietly(kind, path, reach, _no_model()) for path in stock]
+    for path, crew in zip(stock, crews, strict=True):
+        say(
+            f"{path}: a stock crew. Agents: {len(crew.plan.agents)}. Tasks: {len(crew.plan.tasks)}.", err=True
+        )
     return others, [str(warning) for crew in crews for warning in crew.warnings]
 
 

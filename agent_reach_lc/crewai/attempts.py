@@ -1,5 +1,6 @@
 """Runs one agent's attempt at a task on CrewAI's own executor, and mends and judges its answer."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from agent_reach_lc.crewai.cast import Cast
 
 _running: ContextVar[Task | None] = ContextVar("reach_crew_attempt", default=None)
+_OVER = "Agent-Reach has ended this attempt."
+# CrewAI would log each attempt that is ended on purpose as an error of its own.
+logging.getLogger("crewai.flow.runtime").addFilter(lambda record: _OVER not in record.getMessage())
 
 
 def is_running(task: Task) -> bool:
@@ -74,12 +78,12 @@ class Attempts:
 
         def before_model_call(call: Any) -> None:
             if declined or is_fenced():
-                raise HookAborted("The attempt is over.")
+                raise HookAborted(_OVER)
             if call.task is self._task:
                 attempt.state = agent, list(call.messages)
                 # CrewAI's own limit forces an answer, which would pass for a good one.
                 if call.iterations >= limit and agent.max_iter == limit + 1:
-                    raise HookAborted("Out of turns.", source=attempt)
+                    raise HookAborted(_OVER, source=attempt)
 
         def is_fenced() -> bool:
             return any(journal.is_closed for journal in attempt.caller.watchers)

@@ -112,12 +112,13 @@ class _Task:
 
     async def do(self) -> None:
         run, task = self.run, self.task
+        is_routed = run.opened.plan.tasks[task.task_id].agent is None
         _task.set(self)
         with run.doing(task.task_id), span(run.reach, "task", task.task_id, input=task.description) as opened:
-            earlier = (handed_on(run.record.tasks[name].output) for name in run.plan.context_of(task))
-            outcome = await run.perform(
-                task.task_id, self._work, "\n\n---\n\n".join(earlier), has_rules=bool(self._rules)
-            )
+            is_minimal = run.plan.input_schema(task) is not None and not is_routed
+            earlier = [] if is_minimal else run.plan.context_of(task)
+            context = "\n\n---\n\n".join(handed_on(run.record.tasks[name].output) for name in earlier)
+            outcome = await run.perform(task.task_id, self._work, context, has_rules=bool(self._rules))
             opened.set(status=outcome.status, output=outcome.output)
             if task.output_file:
                 await in_thread(_save, Path(task.output_file), handed_on(outcome.output))

@@ -88,6 +88,8 @@ class _Checks:
 
     def _tools(self, task: TaskEntry) -> Mistakes:
         yield from unknown_tools(task.tools, self.named["tools"])
+        if task.tools and self.plan.is_hierarchical and not self.plan.is_stock:
+            yield ("tools",), "under a manager, each agent works with its own tools. Set them there."
         if self.plan.is_stock or task.agent not in self.plan.agents:
             return  # Under CrewAI a task's tools need not be its agent's.
         for pattern in task.tools:

@@ -6,7 +6,7 @@ Keys that are not ours are kept under `crewai`, for the adapter to judge. `${VAR
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from agent_reach_lc.errors import Problem
+from agent_reach_lc.errors import Problem, RegistryError
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crew_loader import AGENT, read_tasks, validated
 from agent_reach_lc.registry.crews import CrewPlan, CrewSettings, TaskEntry
@@ -49,7 +49,11 @@ def stock_files(path: Path) -> list[tuple[Path, Path]]:
 
 
 def read_stock(path: Path, problems: list[Problem], warnings: list[Problem]) -> CrewPlan | None:
-    """None if `path` is no stock project. The wiring is not checked yet, as Python may complete it."""
+    """None if `path` is no stock project. The wiring is not checked yet, as Python may complete it.
+
+    Raises:
+        RegistryError: If a file cannot be read at all.
+    """
     pairs = stock_files(path)
     if not pairs:
         return None
@@ -65,6 +69,8 @@ def read_stock(path: Path, problems: list[Problem], warnings: list[Problem]) -> 
             agents[name] = entry
     listed = [_task(name, node, problems) for name, node in _entries(tasks_file, "task", problems, warnings)]
     tasks, task_nodes = read_tasks(listed, problems)
+    if {kind for kind, _ in (*nodes, *task_nodes)} != {"crew", "agent", "task"} and problems:
+        raise RegistryError(problems)  # With one file unread, all that the other names would be missing.
     return CrewPlan(tasks, agents, CrewSettings(route=False), True, {**nodes, **task_nodes})
 
 
@@ -81,7 +87,7 @@ def _entries(
     documents = read_file(file, found)
     for problem in found:  # CrewAI lets the last of two same keys win.
         (warnings if problem.message.startswith("Duplicate key") else problems).append(problem)
-    if not documents and not found:
+    if not any(documents) and not found:
         problems.append(Problem(str(file), None, f"It holds no {kind}s."))
     for document in documents:
         if not isinstance(document, MapNode):

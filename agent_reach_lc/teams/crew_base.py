@@ -32,6 +32,7 @@ class CrewBase(ABC, Generic[Output]):
         self.last_run: RunRecord | None = None
         self._prepare(choice)
         opened.raise_problems()
+        opened.warnings.update(choice.unused())
         self.warnings = sorted(
             opened.warnings, key=lambda found: (found.file, found.line or 0, found.message)
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agent_reach_lc.errors import Problem, did_you_mean
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import MANAGER, CrewPlan
 
@@ -50,6 +51,20 @@ class ModelChoice:
         if own is None or (self.plan.is_stock and self.default is not None and not is_set_in_python):
             return self.for_crew()
         return own
+
+    def unused(self) -> list[Problem]:
+        """A slip in a name would leave an agent with the wrong model."""
+        plan = self.plan
+        entries: list[Any] = [plan.settings, *plan.agents.values()]
+        keys = [value for entry in entries for value in entry.crewai.values()]
+        written = [self.default, plan.settings.llm, *(agent.llm for agent in plan.agents.values()), *keys]
+        known = {MANAGER, *plan.agents, *(name for name in written if isinstance(name, str))}
+        return [
+            plan.problem(
+                "crew", "", (), f"llms= has {name!r}, which nothing uses.{did_you_mean(name, known)}"
+            )
+            for name in self.named.keys() - known
+        ]
 
     def for_crew(self) -> Any:
         return self.resolved(self.plan.settings.llm if self.default is None else self.default)

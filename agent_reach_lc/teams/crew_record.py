@@ -66,7 +66,14 @@ class TaskRecord:
         handed = [text for outcome in self.delegated for text in outcome.warnings]
         if self.delegated and not self.delegated[-1].ok:
             handed.append(f"handoff_failed: {self.delegated[-1].failure}")
-        return list(dict.fromkeys([*own, *handed]))
+        found = [*own, *handed]
+        # An outcome knows only its own attempts, and each tool's last word in them.
+        for tool, status in dict.fromkeys(
+            (write.tool, write.status) for write in self.writes if write.is_open
+        ):
+            if not any(text.startswith(f"write_{status}:") and f" {tool} " in text for text in found):
+                found.append(f"write_{status}: A write to {tool} ended as {status}.")
+        return list(dict.fromkeys(found))
 
     @property
     def writes(self) -> list[Write]:

@@ -99,8 +99,10 @@ def _from_registry(
     earlier = None
     if reach is None and source is not None:
         reach = Reach.from_registry(source, functions=functions)
-    elif not isinstance(reach, Reach):
-        raise TypeError(f"A crew in a registry file needs a Reach, not {type(reach).__name__}.")
+    elif not hasattr(reach, "crew"):
+        raise TypeError(
+            f"A crew in a registry file needs a Reach or a ReachClient, not {type(reach).__name__}."
+        )
     elif source is not None:
         earlier = reach.crew
         reach.add(source)

@@ -53,6 +53,26 @@ def test_a_marker_in_one_agents_private_context_reaches_no_later_agent(load, scr
     assert record.tasks["find"].output == {"city": "Oslo", "risk": "MARK-FIELD"}
 
 
+def test_an_agent_does_not_carry_one_tasks_conversation_into_its_next(load, scripted, make):
+    source = {
+        "agents": {"a": agent(tools="t", input_schema={"n": "integer"}, output_schema={"n": "integer"})},
+        "tasks": {"one": task("a", "MARK-TASK"), "two": task("a")},
+    }
+    model = scripted(call("t"), '{"n": 2, "note": "MARK-EXTRA"}', '{"n": 3}')
+    assert run(load(source, model, make(entry(lambda: "MARK-TOOL"))), {"n": 1}).output == {"n": 3}
+    assert "MARK-TOOL" in model.text(1) and "MARK" not in model.text(2)
+
+
+def test_a_task_may_narrow_its_agents_tools(load, scripted, make, server):
+    source = {
+        "agents": {"a": agent(tools="*")},
+        "tasks": [{"name": "t", **task("a", tools="get", timeout="1min")}],
+    }
+    model = scripted("Ok")
+    run(load(source, model, make(entry(server.url, "get"), post(server.url, "put"))))
+    assert model.tool_names() == ["get", "read_result"]
+
+
 def test_without_an_input_schema_a_task_gets_the_outputs_of_its_context(load, scripted):
     source = {
         "agents": {name: agent() for name in "abcd"},
@@ -213,3 +233,21 @@ def test_the_record_shows_the_writes_that_the_model_lies_about(load, scripted, m
     ]
     assert record.status == "partial" and "may or may not have happened" in seen_by(model, "b")
     assert json.loads(json.dumps(record.as_dict()))["writes"][3]["write_id"] == reach.unknown_writes()[0].id
+
+
+def test_a_later_write_does_not_hide_another_that_failed(load, scripted, make, server):
+    reach = make(post(server.on("/", status(403), {}), parameters=AMOUNT))
+    model = scripted(call("t", amount=1), call("t", amount=2), "Both are paid.")
+    record = run(load({"agents": {"a": agent(tools="t")}, "tasks": {"t": task("a")}}, model, reach))
+    assert record.status == "partial" and [text[:12] for text in record.warnings] == ["write_failed"]
+
+
+def test_a_manager_is_not_given_its_coworkers_tools(load, scripted, make, server):
+    source = {
+        "agents": {"a": agent(tools="t")},
+        "crew": {"process": "hierarchical"},
+        "tasks": {"t": task("a")},
+    }
+    model = scripted("Ok")
+    run(load(source, model, make(post(server.url))))
+    assert model.tool_names() and "t" not in model.tool_names()

@@ -95,6 +95,12 @@ def test_each_agent_gets_its_own_model(scripted, monkeypatch, kind):
         kind.from_yaml(source, llm=default.chat())
 
 
+def test_a_model_that_nothing_uses_gets_a_warning(scripted):
+    model = scripted("Ok").chat()
+    with pytest.warns(UserWarning, match="llms= has 'aa', which nothing uses. Did you mean 'a'"):
+        ReachTeam.from_yaml(PLAIN, llm=model, llms={"aa": model})
+
+
 def test_a_team_is_a_runnable(scripted, make, server):
     reach = make(
         entry(server.on("/", lambda seen: seen.query), parameters={"u": "string"}, bind={"u": "principal.id"})

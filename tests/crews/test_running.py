@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from agent_reach_lc import RegistryError
+from agent_reach_lc.demo.services import SampleServices
 from agent_reach_lc.teams.trouble import Declined
 from tests.crews.parts import NO_RETRIES, agent, by_role, role_of, run, seen_by, task
 from tests.support.entries import entry, post
@@ -213,3 +214,28 @@ def test_progress_is_told_as_it_happens_and_one_kickoff_is_one_trace(load, scrip
     assert [trace.trace_id for trace in reach.traces.list()] == [record.trace_id]
     kinds = [span.kind for span in reach.traces.get(record.trace_id).find()]
     assert {"run", "task", "agent", "fallback", "call"} <= set(kinds) and kinds.count("model") == 4
+
+
+def test_a_job_that_is_run_again_repeats_no_write(load, scripted, make, server):
+    reach = make(post(server.on("/", {"id": 1})))
+    model = scripted(lambda request: "Done." if len(request["messages"]) > 2 else call("t"))
+    crew = load({"agents": {"a": agent(tools="t")}, "tasks": {"t": task("a")}}, model, reach)
+    for _ in range(2):
+        with reach.context(job="nightly"):
+            [write] = run(crew).writes
+    assert len(server.seen) == 1 and (write.source, write.result) == ("duplicate", {"id": 1})
+
+
+def test_the_page_runs(scripted, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/crews.md").read_text("utf-8")
+    source, program = (page.partition(f"```{kind}\n")[2].partition("```")[0] for kind in ("yaml", "python"))
+    model = scripted(by_role(clerk=(call("orders_get", order_id="A-1042"), last_result), writer="Shipped."))
+    Path("crew.yaml").write_text(source, "utf-8")
+    monkeypatch.setenv("OPENAI_BASE_URL", model.settings["base_url"])
+    monkeypatch.setenv("OPENAI_API_KEY", "scripted")
+    with SampleServices() as services:
+        monkeypatch.setenv("DEMO_URL", services.url)
+        exec(program, {})
+    assert capsys.readouterr().out == "Shipped. [] False\n" and '{"state":"shipped"}' in seen_by(
+        model, "writer"
+    )

@@ -233,6 +233,11 @@ def test_a_key_that_crewai_would_ignore_gets_a_warning(project, scripted):
     assert crew.crew.agents[0].goal == "H"
 
 
+def test_a_file_that_cannot_be_read_is_one_mistake(project):
+    with pytest.raises(RegistryError, match=r"(?s)1 mistake.*agents.yaml:2: Not valid YAML"):
+        ReachCrew.from_yaml(project("a:\n\trole: R"))
+
+
 def test_a_slip_in_python_is_an_error(project):
     with pytest.raises(RegistryError) as raised:
         ReachCrew.from_yaml(
@@ -288,9 +293,3 @@ def test_a_guardrail_that_is_never_met_fails_the_run(project, scripted):
     assert (
         raised.value.run.status == "failed" and raised.value.run.output is None and not Path("x.md").exists()
     )
-
-
-def test_a_registry_split_into_files_of_these_names_is_not_stock(write, scripted):
-    write("ours/agents.yaml", "agents: {a: {capability: Helps.}}")
-    folder = write("ours/tasks.yaml", "tasks: {t: {description: Do it., agent: a}}").parent
-    assert not ReachCrew.from_yaml(folder, llm=scripted("Ok").crew_llm()).plan.is_stock

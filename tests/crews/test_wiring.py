@@ -112,6 +112,9 @@ def test_the_crew_section_is_checked():
     one = {"a": task("taker")}
     assert mistakes(one, crew={"manager": "taker"}) == ["crew: a manager needs process: hierarchical."]
     assert "no tools" in mistakes(one, crew={"process": "Hierarchical", "manager": "giver"})[0]
+    assert (
+        "under a manager" in mistakes({"a": task("giver", tools="get")}, crew={"process": "hierarchical"})[0]
+    )
     assert mistakes(None, crew={"name": "x"}) == ["A crew needs tasks."]
 
 
@@ -181,3 +184,9 @@ print(ReachTeam.from_yaml({"agents": agents, "tasks": tasks}).invoke({"n": 1})["
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ran.stdout == "{'n': 3}\n", ran.stderr
+
+
+def test_a_registry_split_into_files_of_these_names_is_not_stock(write, scripted):
+    write("ours/agents.yaml", "agents: {a: {capability: Helps.}}")
+    folder = write("ours/tasks.yaml", "tasks: {t: {description: Do it., agent: a}}").parent
+    assert not ReachTeam.from_yaml(folder, llm=scripted("Ok").chat()).plan.is_stock
