@@ -90,6 +90,16 @@ def test_an_expired_session_is_opened_again(make, server, refusal):
     assert [seen.headers["mcp-session-id"] for seen in calls_to(server)] == ["1", "2"]
 
 
+def test_a_tools_own_error_about_a_session_is_no_reason_to_send_again(make, server):
+    def refusal(seen):
+        return status(
+            400, {"id": seen.json["id"], "error": {"code": -32000, "message": "The bank session ended."}}
+        )
+
+    assert make(mcp_tool("a", over_http(server, refusal, session=numbered()))).invoke("a").status == "unknown"
+    assert len(calls_to(server)) == 1
+
+
 @pytest.mark.parametrize("own_client", [False, True])
 def test_a_reply_counts_though_its_stream_is_held_open(make, server, own_client):
     def reply(seen):

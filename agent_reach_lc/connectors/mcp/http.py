@@ -58,13 +58,8 @@ class HttpChannel:
                 if reply and reply.status != 200:
                     raise messages.ConnectionLost(f"HTTP {reply.status} when it was resumed")
         except asyncio.CancelledError:
-            # Since 2026, closing the connection says it.
-            if (
-                not errand.is_write
-                and errand.attempt.sent
-                and "id" in message
-                and MCP_METHOD_HEADER not in headers
-            ):
+            closing_says_it = MCP_METHOD_HEADER in headers  # Since 2026.
+            if errand.attempt.sent and "id" in message and not (errand.is_write or closing_says_it):
                 bridge.start(self.aside("POST", messages.cancellation_of(message), headers, errand))
             raise
         return reading.reply or await self._reply_in(reply, message, errand)
@@ -80,17 +75,22 @@ class HttpChannel:
         if error := errand.statuses.error_of(reply, found):
             said = found.get("error", found) if found else None
             code = said.get("code") if isinstance(said, dict) else None
-            is_lost = reply.status == 404 or (reply.status == 400 and b"session" in body.lower())
+            was_read = bool(found and found.get("id") == message.get("id") and messages.is_reply(found))
+            is_lost = reply.status == 404 or (
+                reply.status == 400 and not was_read and b"session" in body.lower()
+            )
             if (is_lost and _SESSION in self._headers) or code == types.UNSUPPORTED_PROTOCOL_VERSION:
                 self.is_open = False
                 raise SessionLost
-            if reply.status == 400:
-                if message["method"].startswith("tools/") and _SESSION not in self._headers:
-                    self.is_open = (
-                        False  # Another server may have taken its place, and speak another version.
-                    )
-                if found and found.get("id") == message.get("id") and messages.is_reply(found):
-                    return found
+            if reply.status == 400 and found and was_read:
+                return found
+            if (
+                reply.status == 400
+                and message["method"].startswith("tools/")
+                and _SESSION not in self._headers
+            ):
+                # Another server may have taken its place, and speak another version.
+                self.is_open = False
             raise Fault(error, said)
         if "id" not in message:
             return {}
