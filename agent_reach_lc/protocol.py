@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from agent_reach_lc.caller import Caller, Principal
+from agent_reach_lc.viewable import Viewable
 
 Status: TypeAlias = Literal["success", "partial", "failed", "unknown", "pending"]
 Source: TypeAlias = Literal["live", "cache", "stale", "fallback", "duplicate"]
@@ -72,8 +73,15 @@ class ApprovalRequest:
     principal: str | None = None
 
 
+class _WithRemoved(Viewable):
+    """`removed` names what trimming took out, for the notebook view. As no field, it is never stored or sent."""
+
+    __slots__ = ("removed",)
+    removed: Mapping[str, Any]
+
+
 @dataclass(slots=True)
-class ReachResponse:
+class ReachResponse(_WithRemoved):
     """The result of a call. `text` is exactly what the model sees."""
 
     status: Status = "success"

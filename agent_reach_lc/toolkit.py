@@ -135,6 +135,9 @@ class ReachToolkit(BaseToolkit):
         offers = AgentRunner(self.reach, model).as_offers(self._for_crewai(None), ids)
         return list(map(ReachCrewTool.of, offers))
 
+    def _repr_html_(self) -> str:
+        return str(self.reach._repr_html_())
+
     def _for_crewai(self, agent: str | None) -> Offers:
         return Offers(self.reach, agent=agent, strict=True, snake_case=True)
 

@@ -33,10 +33,11 @@ from agent_reach_lc.store.interfaces import Event
 from agent_reach_lc.tasks import Tasks
 from agent_reach_lc.tracing.events import Events
 from agent_reach_lc.tracing.settings import Tracing
+from agent_reach_lc.viewable import Viewable
 from agent_reach_lc.wire import HttpClient
 
 
-class Reach(Discovering, Records):
+class Reach(Discovering, Records, Viewable):
     """Calls a registry's tools, from any thread or event loop. Make one with `from_registry`."""
 
     def __init__(

@@ -9,7 +9,7 @@ from agent_reach_lc.caller import (
     PrincipalLike,
 )
 from agent_reach_lc.concurrency.bridge import sync_twin
-from agent_reach_lc.discovery.score import Match
+from agent_reach_lc.discovery.score import Match, Ranking
 from agent_reach_lc.finder import Rule
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.reach.calling import Calling
@@ -38,9 +38,10 @@ class Discovering(Calling):
             threshold: In place of the weights' own. With 0, anything that matches at all is returned.
         """
         caller = self._caller(caller, principal)
-        return await self._finder.discover(
+        matches = await self._finder.discover(
             intent, caller, k=k, domain=domain, arguments=arguments, where=where, threshold=threshold
         )
+        return Ranking.of(matches, intent, self._services.registry.tools)
 
     discover = sync_twin(adiscover)
 
