@@ -10,7 +10,11 @@ Relevance thus lies between its two parts and leans to the stronger. With no mea
 """
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, Self
+
+from agent_reach_lc.viewable import Viewable
 
 WEAK_SCORE = 0.45
 """A match below this is weak: it is more often wrong than right."""
@@ -61,3 +65,19 @@ class Match:
     """The words of the intent that matched."""
     is_clear: bool = False
     """Whether this is a first match that is strong, well ahead, and not at odds with the intent's verb."""
+
+
+class Ranking(list[Match], Viewable):
+    """Matches, best first: a list that a notebook shows with its intent and the tools' descriptions."""
+
+    intent = ""
+    descriptions: Mapping[str, str] = {}
+
+    @classmethod
+    def of(cls, matches: Iterable[Match], intent: str, tools: Mapping[str, Any]) -> Self:
+        ranking = cls(matches)
+        ranking.intent = intent
+        ranking.descriptions = {
+            m.tool_id: tools[m.tool_id].description for m in ranking if m.tool_id in tools
+        }
+        return ranking

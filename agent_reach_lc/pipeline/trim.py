@@ -13,6 +13,7 @@ from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import ReturnSchema
 from agent_reach_lc.shaping.fields import FieldPaths
 from agent_reach_lc.shaping.projection import item_limits, limit_items, project
+from agent_reach_lc.shaping.removed import removed_fields
 from agent_reach_lc.shaping.tokens import approximate_tokens
 
 _REASON_LENGTH = 300
@@ -52,6 +53,7 @@ class Trimmer:
             response.doubt(
                 "no_fields_matched", f"None of the expected fields is in the reply. Its fields: {listed}."
             )
+        response.removed = removed_fields(whole, data)
         if self._limits:
             data, lengths = limit_items(data, self._limits)
             for path, length in lengths.items():
