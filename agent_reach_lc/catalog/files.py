@@ -45,9 +45,14 @@ class FileWatch:
     def _state(self) -> dict[Path, tuple[int, int, int]]:
         state = {}
         for path in self._paths:
-            files = [f for f in path.rglob("*") if f.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
-            for file in files:
+            for file in _files_in(path) if path.is_dir() else [path]:
                 with contextlib.suppress(OSError):
                     found = file.stat()
                     state[file] = (found.st_ino, found.st_mtime_ns, found.st_size)
         return state
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (Path(parent, name) for name in names if name.lower().endswith(_SUFFIXES))

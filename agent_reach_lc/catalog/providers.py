@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -120,6 +121,7 @@ class Providers:
         return {tool_id: tool for tool_id, (_, tool) in built.items()}
 
 
+@lru_cache(maxsize=65_536)
 def _key(tool_id: str) -> str:
     """Equal for ids whose names for a model could clash, as a clash would rename the other's tool."""
     return tool_names([tool_id], snake_case=True)[tool_id].replace("_", "")

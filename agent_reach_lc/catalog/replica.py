@@ -52,7 +52,7 @@ class Replica:
         self._may_publish, self._is_joined = True, False
         self._files: FileWatch | None = None
         self._provided: list[dict[str, Any]] = []
-        self._providers_seen = self._tag = ""
+        self._providers_seen, self._tagged = "", (self._served, "")
         self._failed: tuple[Version | None, float] = (None, 0.0)
         self._lock, self._polling = asyncio.Lock(), list[Future[None]]()
 
@@ -64,12 +64,10 @@ class Replica:
     def providers(self) -> Providers:
         return Providers(open_store(None).documents, "")
 
-    @property
-    def tag(self) -> str:
-        """Changes whenever the tools do, and is equal on replicas that serve the same ones."""
-        registry = self.services.registry
-        is_as_published = registry is self._served and not any(self._added.values())
-        return self._tag if is_as_published else f"{self._tag}-{id(registry):x}"
+    def tag_of(self, registry: Registry) -> str:
+        """Differs whenever the tools do, and is equal on replicas that serve the same ones."""
+        tagged, tag = self._tagged
+        return tag if registry is tagged else f"{tag}-{id(registry):x}"
 
     async def alone(self, work: Callable[[], Awaitable[T]]) -> T:
         async def locked() -> T:
@@ -171,11 +169,16 @@ class Replica:
         declared = self._with_additions(declared)
         provided = self.providers.tools(self._provided, declared) if self._provided else {}
         self.declared, self._served = declared, replace(declared, tools={**declared.tools, **provided})
+        added = new_id() if any(self._added.values()) else None
+        makings = (
+            version and version.digest,
+            version and version.deprecated,
+            _without_expiry(self._provided),
+            added,
+        )
+        self._tagged = (self._served, jsontext.digest(makings))
         self.services.use(self._served)
         self.version = version
-        self._tag = jsontext.digest(
-            version and (version.digest, version.deprecated), _without_expiry(self._provided)
-        )
         self._on_change()
 
     async def _follow(self, head: Head) -> None:

@@ -6,15 +6,18 @@ import pkgutil
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 from functools import cache
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel, SecretStr, TypeAdapter
+from pydantic import SecretStr, TypeAdapter
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import Problem, RegistryError
 from agent_reach_lc.redaction import SENSITIVE_NAME
 from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.registry.base import Section
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX, CredentialEntry
 from agent_reach_lc.registry.entries import Registry, ToolEntry
 from agent_reach_lc.registry.environment import Environment
@@ -32,6 +35,7 @@ _MODELS: dict[str, Any] = {
 }
 KINDS = tuple(_MODELS)
 _SCHEMAS = ("parameters", "input_schema", "output_schema", "json_schema")
+_PLAIN = (int, float, type(None), date, PurePath)
 _MARK = re.compile(r"⟦(variable|secret|object) ([^⟦⟧]+)⟧")
 
 
@@ -83,28 +87,31 @@ class Snapshots:
     def _marked(self, value: Any, secrets: re.Pattern[str] | None, owner: str, *, by_key: bool) -> Any:
         """With `by_key`, text under a key such as `api_key` is a secret too. A tool lists its own."""
 
-        def mark(value: Any, is_secret: bool = False) -> Any:
+        def mark(value: Any, place: str, is_secret: bool = False) -> Any:
             if isinstance(value, SecretStr):
                 value, is_secret = value.get_secret_value(), True
             if isinstance(value, str):
                 if is_secret and value and not value.startswith(SECRET_PREFIX):
                     return self._secret_mark(value)
                 return secrets.sub(lambda found: self._secret_mark(found[0]), value) if secrets else value
-            if isinstance(value, BaseModel) and not hasattr(value, "invoke"):
-                return {
-                    field.alias or name: getattr(value, name)
-                    if name in _SCHEMAS
-                    else mark(getattr(value, name))
-                    for name, field in type(value).model_fields.items()
-                    if name in value.model_fields_set or name == "type"
+            if isinstance(value, Section):
+                given = {*value.model_fields_set, "type"}
+                fields = {
+                    f.alias or name: getattr(value, name)
+                    for name, f in type(value).model_fields.items()
+                    if name in given
                 }
+                return {k: v if k in _SCHEMAS else mark(v, f"{place}.{k}") for k, v in fields.items()}
             if isinstance(value, Mapping):
-                return {k: mark(v, by_key and bool(SENSITIVE_NAME.search(str(k)))) for k, v in value.items()}
+                return {
+                    k: mark(v, f"{place}.{k}", by_key and bool(SENSITIVE_NAME.search(str(k))))
+                    for k, v in value.items()
+                }
             if isinstance(value, list | tuple):
-                return [mark(item) for item in value]
-            return self._object_mark(value, owner) if callable(value) or hasattr(value, "invoke") else value
+                return [mark(item, f"{place}.{index}") for index, item in enumerate(value)]
+            return value if isinstance(value, _PLAIN) else self._object_mark(value, place)
 
-        return mark(value)
+        return mark(value, owner)
 
     def _secret_mark(self, secret: str) -> str:
         if secret in self._variables:
@@ -115,11 +122,11 @@ class Snapshots:
             self._secret_marks[secret] = f"⟦secret {slow.hex()}⟧"
         return self._secret_marks[secret]
 
-    def _object_mark(self, value: Any, owner: str) -> str:
+    def _object_mark(self, value: Any, place: str) -> str:
         named = value if hasattr(value, "__qualname__") else type(value)
         path = f"{named.__module__}:{named.__qualname__}"
         if _imported(path) is not value:
-            path = f"{path} of {owner}"
+            path = f"{path} at {place}"
         self._objects[path] = value
         return f"⟦object {path}⟧"
 
@@ -139,7 +146,7 @@ class Snapshots:
 
         def fill(value: Any) -> Any:
             if isinstance(value, dict):
-                return {key: inner if key in _SCHEMAS else fill(inner) for key, inner in value.items()}
+                return {key: fill(inner) for key, inner in value.items()}
             if isinstance(value, list):
                 return [fill(item) for item in value]
             if not isinstance(value, str):
@@ -150,7 +157,8 @@ class Snapshots:
                 return found
             return _MARK.sub(secret, value)
 
-        entry = _adapter(kind).validate_python(fill(jsontext.loads(text)))
+        keys = {key: value if key in _SCHEMAS else fill(value) for key, value in jsontext.loads(text).items()}
+        entry = _adapter(kind).validate_python(keys)
         if isinstance(entry, ToolEntry):
             entry._secrets = tuple(sorted(secrets | entry.endpoint.written_secrets()))
         return entry

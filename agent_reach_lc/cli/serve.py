@@ -1,5 +1,6 @@
 """`reach serve`: the gateway."""
 
+import gc
 import logging
 import os
 from pathlib import Path
@@ -86,6 +87,7 @@ def serve(
     )
 
     def announce() -> None:
+        gc.freeze()  # What is loaded by now lives on, and walking it would slow every full collection.
         say(f"Serving {len(reach.tools)} tools (catalog version {reach.catalog.version}) at {url}")
         say(f"API docs: {url}/docs   MCP: {url}/mcp")
         if made:

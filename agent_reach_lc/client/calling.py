@@ -123,8 +123,11 @@ class RemoteCalling(InContext):
     ) -> list[Match]:
         """The best tools that the caller may use, best first, as in `Reach.discover`. Raises `GatewayError`."""
         body = {**await self._search(intent, arguments, domain, where), "k": k, "threshold": threshold}
-        body["context"] = context_of(self._caller(caller, principal))
-        return as_type(list[Match], await self._connection.ask("POST", "/discover", body))
+        body["context"], among = context_of(self._caller(caller, principal)), body.get("among")
+        if among is not None and len(among) == len((await self._listing.latest()).tools):
+            del body["among"]  # The usual case, in which thousands of ids would say nothing.
+        matches = as_type(list[Match], await self._connection.ask("POST", "/discover", body))
+        return [match for match in matches if among is None or match.tool_id in among]
 
     discover = sync_twin(adiscover)
 

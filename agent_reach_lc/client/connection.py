@@ -61,10 +61,8 @@ class Connection:
             request = WireRequest(method, endpoint + path, self._headers, body)
             reply = await self.wire.send(request, _MAX_REPLY_BYTES, attempt)
             if LEDGER_HEADER in reply.headers:
-                self.ledger, self.catalog = (
-                    reply.headers[LEDGER_HEADER],
-                    reply.headers.get(CATALOG_HEADER, ""),
-                )
+                self.ledger = reply.headers[LEDGER_HEADER]
+                self.catalog = reply.headers.get(CATALOG_HEADER, self.catalog)
             elif not 300 <= reply.status < 500 or reply.status == 408:
                 raise WireError(
                     f"HTTP {reply.status}" + (", not the gateway's" if reply.status != 500 else "")

@@ -6,7 +6,6 @@ whose reply never comes is `unknown`, and is remembered, so that a repeat of it 
 """
 
 import asyncio
-import threading
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +22,7 @@ from agent_reach_lc.client.connection import (
     error_in,
     json_in,
 )
+from agent_reach_lc.errors import GatewayError
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.protocol import Attempt, CallError, ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
@@ -66,13 +66,17 @@ class Deliveries:
     def __init__(self, connection: Connection, timeout_s: float | None) -> None:
         self._connection, self._timeout_s = connection, timeout_s
         self._lost: dict[str, _Call] = {}
-        self._lock = threading.Lock()
 
     async def deliver(
         self, path: str, subject: str, body: dict[str, Any], caller: Caller, tool: ToolEntry | None
     ) -> ReachResponse:
         """A call whose tool is not known counts as a write."""
         is_write = tool is None or (not tool.is_read and caller.writes == "allow")
+        try:
+            if not self._connection.ledger:
+                await self._connection.ask("GET", "/health")
+        except GatewayError as error:
+            return refusal(error.code, str(error))
         try:
             call, others = self._among_lost(_Call(subject, body, caller, self._connection.ledger))
             message = {**body, "context": context_of(caller)}
@@ -91,7 +95,7 @@ class Deliveries:
                 self._remember(call, caller, tool)
             raise
         if is_answer:
-            self._lost.pop(call.write_id, None)
+            self.release(call.write_id)
             return response
         assert response.error is not None
         if is_write and call.may_have_arrived:
@@ -128,11 +132,13 @@ class Deliveries:
                 break
             if reply.status == 200:
                 call.may_have_arrived = True
-                response = as_type(ReachResponse, await json_in(reply))
+                try:
+                    response = as_type(ReachResponse, await json_in(reply))
+                except ValueError:
+                    return ReachResponse.failure("bad_reply", "The gateway's reply cannot be read."), False
                 return response, not is_resend or _is_conclusive(response)
             refused = error_in(reply)
             fault = ReachResponse.failure(getattr(refused, "code", "rejected"), str(refused))
-            call.may_have_arrived |= reply.status == 500
             if not (fault.error and fault.error.code == OTHER_LEDGER):
                 break
             if not is_resend:
@@ -157,15 +163,13 @@ class Deliveries:
         call.digest, call.sent_at = call.digest or _digest(call), call.sent_at or time.time()
         call.held_until = time.time() + (tool.idempotency if tool else Idempotency()).hold_unknown_s
         call.units.update(caller.attempts)
-        with self._lock:
-            self._lost[call.write_id] = call
+        self._lost[call.write_id] = call
 
     def _still_held(self) -> list[_Call]:
-        with self._lock:
-            self._lost = {
-                name: call for name, call in list(self._lost.items()) if call.held_until > time.time()
-            }
-            return list(self._lost.values())
+        for call in list(self._lost.values()):
+            if call.held_until <= time.time():
+                self.release(call.write_id)
+        return list(self._lost.values())
 
     def unknown(self) -> list[UnknownWrite]:
         return [

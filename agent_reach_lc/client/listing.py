@@ -15,7 +15,7 @@ from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.entries import ToolEntry
 
 FRESH_S = 5
-_LOOK_WITHIN_S = 3
+_LOOK_WITHIN_S, _FETCH_WITHIN_S = 3, 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,21 +32,23 @@ class Listing:
         self._connection, self._functions = connection, functions
         self._whole: Listed | None = None
         self._single = Listed("", {}, {})
-        self._looked = 0.0
+        self._looked, self._sought = 0.0, ""
 
     def now(self) -> Listed:
         """Waits for the first copy. Later it holds up no event loop, and serves the last while the gateway is down."""
         if self._whole is None:
             return bridge.run_sync(self.refresh())
         if self._is_due():
-            self._looked = time.monotonic()
+            self._looked, self._sought = time.monotonic(), self._connection.catalog
             bridge.start(self._look()) if _is_in_a_loop() else bridge.run_sync(self._look())
         return self._whole
 
     async def latest(self) -> Listed:
-        return self._whole if self._whole and not self._is_due() else await self.refresh()
+        known = self._whole
+        is_fresh = known and known.tag == self._connection.catalog and not self._is_due()
+        return known if known and is_fresh else await self.refresh()
 
-    async def refresh(self, wait_s: float = 60) -> Listed:
+    async def refresh(self, wait_s: float = _FETCH_WITHIN_S) -> Listed:
         known = self._whole
         found = await self._connection.ask(
             "GET", "/tools", wait_s=wait_s, query={"unless": known and known.tag}
@@ -55,7 +57,7 @@ class Listing:
             tools = {view["tool_id"]: tool_from(view) for view in found["tools"]}
             agents = {view["agent_id"]: agent_from(view, self._functions) for view in found["agents"]}
             known = Listed(found["tag"], tools, agents)
-        self._whole, self._looked = known, time.monotonic()
+        self._whole, self._looked, self._sought = known, time.monotonic(), known.tag
         return known
 
     async def tool(self, tool_id: str) -> ToolEntry | None:
@@ -73,14 +75,12 @@ class Listing:
         return self._single.tools.get(tool_id) or (self._whole.tools.get(tool_id) if self._whole else None)
 
     def _is_due(self) -> bool:
-        is_behind = self._whole is not None and self._whole.tag != self._connection.catalog
-        return is_behind or time.monotonic() - self._looked > FRESH_S
+        return self._connection.catalog != self._sought or time.monotonic() - self._looked > FRESH_S
 
     async def _look(self) -> None:
+        is_behind = self._whole is None or self._whole.tag != self._connection.catalog
         with contextlib.suppress(GatewayError):
-            await self.refresh(
-                _LOOK_WITHIN_S if self._whole and self._whole.tag == self._connection.catalog else 60
-            )
+            await self.refresh(_FETCH_WITHIN_S if is_behind else _LOOK_WITHIN_S)
 
 
 def _is_in_a_loop() -> bool:

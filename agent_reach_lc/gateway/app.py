@@ -7,23 +7,20 @@ from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any
 
-from agent_reach_lc.errors import MissingExtra, RegistryError, StoreError
+from agent_reach_lc.errors import MissingExtra, RegistryError
 
 try:
-    from fastapi import FastAPI, Request, Response
-    from fastapi.exceptions import RequestValidationError
-    from starlette.exceptions import HTTPException
+    from fastapi import FastAPI
 
     from agent_reach_lc.gateway.door import CALLBACKS, OPEN_PATHS, Door
 except ImportError as error:
     raise MissingExtra("gateway") from error
 
-from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.gateway.refusals import REFUSALS, refusal_for
 from agent_reach_lc.gateway.routes import calls, catalog, records, status, tasks
 from agent_reach_lc.gateway.state import Gateway, Settings
 from agent_reach_lc.gateway.tokens import Tokens
-from agent_reach_lc.gateway.visits import Refused, refusal
 from agent_reach_lc.reach import Reach
 
 logger = logging.getLogger("agent_reach_lc")
@@ -41,10 +38,14 @@ def create_app(reach: Reach, tokens: Tokens, **settings: Any) -> FastAPI:
         routes=[route for part in (calls, tasks, records, catalog, status) for route in part.routes.routes],
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={
+            "tracing": False,
+            "logs": False,
+        },  # They would export callbacks' paths and requests' bodies.
     )
     app.add_middleware(Door, gateway=gateway)
-    for kind in (Refused, PermissionError, RegistryError, StoreError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refusal_for)
+    for kind in REFUSALS:
+        app.add_exception_handler(kind, refusal_for)
     describe = app.openapi
     app.openapi = lambda: _with_security(describe())  # type: ignore[method-assign]
     return app
@@ -87,27 +88,6 @@ async def _follow(tokens: Tokens) -> None:
             await in_thread(tokens.reload_if_changed)
         except RegistryError as error:
             logger.error("The earlier tokens stay in force. %s", error)
-
-
-async def _refusal_for(request: Request, error: Exception) -> Response:
-    if isinstance(error, Refused):
-        return refusal(error.status, error.code, str(error))
-    if isinstance(error, PermissionError):
-        return refusal(403, "access_denied", str(error))
-    if isinstance(error, RegistryError):
-        return refusal(422, "bad_registry", str(error), problems=error.problems)
-    if isinstance(error, RequestValidationError):
-        reasons = [f"{'.'.join(map(str, found['loc']))}: {found['msg']}." for found in error.errors()[:5]]
-        return refusal(422, "invalid_request", jsontext.shorten(" ".join(reasons), 1000))
-    if isinstance(error, HTTPException):
-        message = "The body is not JSON in UTF-8." if error.status_code == 400 else f"{error.detail}."
-        answer = refusal(
-            error.status_code, "not_found" if error.status_code == 404 else "invalid_request", message
-        )
-        answer.headers.update(error.headers or {})
-        return answer
-    logger.error("%s", error)  # Its text says where the store is, which is not for callers.
-    return refusal(503, "store_down", "The gateway's store does not answer.")
 
 
 def _with_security(document: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import cache
 from weakref import WeakKeyDictionary
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -10,14 +11,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach_lc.caller import NOBODY, current_caller
 from agent_reach_lc.client.connection import CATALOG_HEADER, LEDGER_HEADER
+from agent_reach_lc.gateway.messages import Invoke
+from agent_reach_lc.gateway.refusals import REFUSALS, refusal_for
 from agent_reach_lc.gateway.rights import Holder
+from agent_reach_lc.gateway.routes.calls import invoke
 from agent_reach_lc.gateway.state import Gateway
-from agent_reach_lc.gateway.visits import BODY, GATEWAY, HOLDER, refusal
+from agent_reach_lc.gateway.visits import BODY, GATEWAY, HOLDER, Visit, refusal
 from agent_reach_lc.mcp_server import McpApp, McpService
 
 OPEN_PATHS = ("/health", "/ready", "/docs", "/openapi.json")
 CALLBACKS = "/callbacks"
 _MCP_PATHS = ("/mcp", "/mcp/")
+_INVOKE = "/invoke"
+_UNROUTED = (_INVOKE, *_MCP_PATHS)
 _BODY_WITHIN_S = 60
 _LEDGER, _CATALOG = LEDGER_HEADER.encode(), CATALOG_HEADER.encode()
 
@@ -29,10 +35,9 @@ class Door:
         self._app, self._gateway, metrics = app, gateway, gateway.metrics
         self._mcp_apps: WeakKeyDictionary[Holder, McpApp] = WeakKeyDictionary()
         self._in_flight = 0
-        self._requests = Counter("reach_gateway_requests", "Requests.", ["route", "status"], registry=metrics)
-        self._seconds = Histogram(
-            "reach_gateway_request_seconds", "Time to answer.", ["route"], registry=metrics
-        )
+        requests = Counter("reach_gateway_requests", "Requests.", ["route", "status"], registry=metrics)
+        seconds = Histogram("reach_gateway_request_seconds", "Time to answer.", ["route"], registry=metrics)
+        self._meters = cache(lambda route, status: (requests.labels(route, status), seconds.labels(route)))
         for name, meaning, read in (
             ("reach_gateway_requests_in_flight", "Requests being served.", lambda: self._in_flight),
             ("reach_catalog_version", "The version being served.", lambda: gateway.reach.catalog.version),
@@ -70,9 +75,10 @@ class Door:
         finally:
             current_caller.reset(context)
             self._in_flight -= 1
-            route = "/mcp" if path in _MCP_PATHS else getattr(scope.get("route"), "path", "other")
-            self._requests.labels(route, status).inc()
-            self._seconds.labels(route).observe(time.perf_counter() - started)
+            route = path if path in _UNROUTED else getattr(scope.get("route"), "path", "other")
+            requests, seconds = self._meters(route, status)
+            requests.inc()
+            seconds.observe(time.perf_counter() - started)
 
     def _holder_of(self, scope: Scope) -> Holder | None:
         for name, value in scope["headers"]:
@@ -97,6 +103,8 @@ class Door:
         if isinstance(body, Response):
             return body
         scope[BODY] = body
+        if path == _INVOKE and scope["method"] == "POST" and (answer := await _invoked(scope)):
+            return answer
         # Every body is JSON, whatever `curl -d` calls it. No browser's form can carry a token, so that is safe.
         headers = [header for header in scope["headers"] if header[0] != b"content-type"]
         scope["headers"] = [*headers, (b"content-type", b"application/json")]
@@ -124,3 +132,16 @@ class Door:
                 service, caller_of=lambda scope: scope[HOLDER].caller, max_request_bytes=cap
             )
         return self._mcp_apps[holder]
+
+
+async def _invoked(scope: Scope) -> Response | None:
+    """Runs a well-formed call's route directly, as FastAPI's way there would slow the busiest one."""
+    visit = Visit(scope)
+    try:
+        call = Invoke.model_validate(await visit.json())
+    except ValueError:
+        return None
+    try:
+        return await invoke(visit, call)
+    except REFUSALS as error:
+        return await refusal_for(visit, error)

@@ -31,13 +31,13 @@ class Context(Message):
     trace_id: Id | None = None
     span_id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")] | None = None
     intent: Intent | None = None
-    attempts: dict[Id, Id] = Field(default={}, max_length=_MAX_UNITS)
+    attempts: dict[Id, Id] = Field(default_factory=dict, max_length=_MAX_UNITS)
     """For each unit of work that holds the call, the id of the current attempt at it."""
     approved: tuple[Id, ...] = Field(default=(), max_length=_MAX_UNITS)
     """The ids of approval requests that a person has agreed to."""
     chain: tuple[Id, ...] = Field(default=(), max_length=MAX_CHAIN)
     """The agents and providers that the work has passed through."""
-    leases: dict[Id, Id] = Field(default={}, max_length=_MAX_UNITS)
+    leases: dict[Id, Id] = Field(default_factory=dict, max_length=_MAX_UNITS)
     credential_scope: str | None = None
     """Accepted, and answered with a warning: the registry alone chooses a tool's credential."""
 
@@ -54,7 +54,7 @@ class Delivery(Message):
     ledger: Annotated[str, StringConstraints(max_length=64)]
     """The `Reach-Ledger` header of an earlier reply. A write is refused with 409 if this ledger is another."""
     is_resend: bool = False
-    lost: list[CallId] = Field(default=[], max_length=MAX_LOST_NAMED)
+    lost: list[CallId] = Field(default_factory=list, max_length=MAX_LOST_NAMED)
     """Other calls to this tool, in this run, that never got a reply."""
 
 

@@ -70,15 +70,16 @@ class Gateway:
 
     def listing(self, holder: Holder) -> bytes:
         """It is made once for each registry and token, as it may hold thousands of schemas."""
-        tag, registry = self.tag_for(holder), self.services.registry
-        if self._listings[0] is not registry:
-            self._listings = (registry, {})
-        made = self._listings[1]
+        registry = self.services.registry
+        tag = self.tag_for(holder, registry)
+        listed, made = self._listings
+        if listed is not registry:
+            self._listings = (registry, made := {})
         if holder not in made:
             tools = [tool_view(tool) for tool in registry.tools.values() if self.shows(tool, holder)]
             agents = [agent_view(agent) for agent in registry.agents.values()]
             made[holder] = jsontext.dumps_sharing_gil({"tag": tag, "tools": tools, "agents": agents}).encode()
         return made[holder]
 
-    def tag_for(self, holder: Holder) -> str:
-        return f"{self.replica.tag}-{holder.digest}"
+    def tag_for(self, holder: Holder, registry: Registry | None = None) -> str:
+        return f"{self.replica.tag_of(registry or self.services.registry)}-{holder.digest}"

@@ -115,6 +115,12 @@ def test_deprecation_warns_hides_outlives_a_reload_and_ends(file, server):
             mistake()
 
 
+def test_an_entry_that_is_rebuilt_keeps_its_own_functions(make):
+    reach = make(entry(lambda: 7, result_validation=lambda result: result == 7))
+    reach.catalog.deprecate("t")
+    assert reach.invoke("t").data == 7
+
+
 def test_a_reload_reaches_a_replica_with_other_files(file, tmp_path, server, replicas, eventually):
     first, second = replicas(file, write(tmp_path / "copy.json", entry(f"{server.url}/one")))
     function = {"tool_id": "double", "endpoint": {"target": "tests.gateway.test_catalog:double"}}

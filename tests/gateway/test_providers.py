@@ -9,7 +9,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
-from agent_reach_lc import CallContext, GatewayError, Provider, ToolError
+from agent_reach_lc import CallContext, GatewayError, Provider, ReachToolkit, ToolError
 from agent_reach_lc.wire.allowlist import Allowlist
 from tests.support.entries import entry
 from tests.support.server import Handler, Server, status
@@ -110,6 +110,7 @@ def test_nobody_replaces_or_ends_anothers_tool(gateway, server):
         {"input_schema": {"type": "object", "properties": {"a": {"$ref": "URL/schema.json"}}}},
         {"input_schema": {"type": "object", "description": "x" * 200_000}},
         {"input_schema": {"a": "strnig"}},
+        {"callback": True},
         {"auth_ref": "payroll"},
         {"auth_ref": "secret:GATEWAY_SECRET"},
         {"auth": {"type": "bearer"}},
@@ -127,6 +128,14 @@ def test_a_registration_names_nothing_that_it_was_not_granted(gateway, server, k
     refused = gateway.request("POST", "/providers", token="team", content=body)
     assert refused.status_code in (403, 422), refused.text
     assert (list(gateway.reach.tools), server.seen) == (["shop.list"], [])
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"type": "object", "allOf": [{"$ref": "#"}]}])
+def test_a_schema_that_is_only_itself_breaks_nobody(gateway, server, schema):
+    gateway.request("POST", "/providers", record(server.url, input_schema=schema), "team")
+    ann = gateway.client("ann")
+    assert ann.invoke("report", {"a": 1}).text and ann.discover("weekly report", arguments={}) is not None
+    assert "shop_list" in [found.name for found in ReachToolkit(ann).get_tools()]
 
 
 def test_variables_stay_text(gateway, server, monkeypatch):
