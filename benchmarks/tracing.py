@@ -143,7 +143,7 @@ def reading(folder: str, spans: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--spans", type=int, default=1_000_000)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -71,6 +71,9 @@ def trace(
         bool, typer.Option("--content", "-c", help="Show prompts, replies and results.")
     ] = False,
     save: Annotated[Path | None, typer.Option(help="Add it to this replay set.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it as a web page, with its content.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one trace as a tree with times."""
@@ -80,6 +83,9 @@ def trace(
         found = _find(reach, trace_id)
     if save:
         _save(save, [found])
+    if html:
+        _save_page(html, found)
+    if save or html:
         return
     if as_json:
         say_json(asdict(found))
@@ -104,7 +110,7 @@ def stats(
     as_json: AsJson = False,
 ) -> None:
     """Show each tool's success rate, latency, cache hits, tokens saved, weak matches and drift."""
-    from agent_reach_lc.tracing.tree import duration
+    from agent_reach_lc.tracing.tree import duration, percent
 
     with open_store_alone(store) as reach:
         found, dropped = reach.traces.stats(days=days), reach.traces.dropped(days=days)
@@ -118,8 +124,7 @@ def stats(
             [
                 tool.tool_id,
                 f"{tool.calls:,}",
-                # Rounded down, so that 100% means that none failed.
-                "-" if tool.success_rate is None else f"{int(tool.success_rate * 1000 + 1e-9) / 10:g}%",
+                percent(tool.success_rate),
                 *map(duration, (tool.p50_ms, tool.p95_ms)),
                 *(
                     f"{n:,}"
@@ -154,6 +159,16 @@ def _find(reach: "Reach", wanted: str) -> "Trace":
     if not ids or not (found := reach.traces.get(ids[0])):
         fail(f"There is no trace {wanted!r} in this store. `reach traces` lists them.", 1)
     return found
+
+
+def _save_page(path: Path, found: "Trace") -> None:
+    from agent_reach_lc.display.page import save_page
+
+    try:
+        save_page(path, found)
+    except OSError as error:
+        fail(f"Cannot write {path}: {error.strerror}.")
+    say(f"Wrote {path}, which only you can read. It holds the trace's prompts and results.")
 
 
 def _save(path: Path, found: "list[Trace]") -> None:

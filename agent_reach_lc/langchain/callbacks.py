@@ -71,7 +71,7 @@ class ReachCallbackHandler(BaseCallbackHandler):
     ) -> None:
         self.trace_id = tracing.join(self._reach, parent_run_id or run_id) or self.trace_id
 
-    on_llm_error = on_chain_end = on_chain_error = on_llm_end
+    on_llm_error = on_chain_end = on_chain_error = on_llm_end  # type: ignore[assignment]
 
     def summary(self) -> dict[str, int]:
         names = ("calls", "failures", "retries", "fallbacks", "fallback_agents", "tokens_saved")

@@ -1,6 +1,7 @@
 """Records a call as a span. It only notes references: the recorder's thread does the rest."""
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from agent_reach_lc import jsontext
@@ -14,6 +15,8 @@ from agent_reach_lc.tracing.ids import headers_for
 from agent_reach_lc.tracing.spans import OpenSpan, current_span, innermost, note_caller, recorder_of
 
 _LARGEST_REFUSED = 100_000
+_EXTRAS = ("retries", "tokens", "tokens_saved", "handle", "write_id", "task_id", "fallback_agent")
+_read_extras = attrgetter(*["usage" if name == "tokens" else name for name in _EXTRAS])
 
 
 def around(call: Next, tool: ToolEntry | None, services: Services) -> Next:
@@ -56,9 +59,8 @@ def _facts_of(tool: ToolEntry, services: Services) -> dict[str, Any]:
         facts["write"] = True
     for name in services.registry.credential_names(tool)[:1]:
         facts["credential"] = name
-        if scope := (tool.auth and tool.auth.scope) or getattr(
-            services.registry.credential(name), "scope", ()
-        ):
+        own: Any = getattr(services.registry.credential(name), "scope", None)
+        if scope := (tool.auth and tool.auth.scope) or own:
             facts["scope"] = list(scope)
     return facts
 
@@ -85,8 +87,11 @@ def written_arguments(request: ReachRequest, tool: ToolEntry | None) -> dict[str
 def _note_request(span: OpenSpan, request: ReachRequest, tool: ToolEntry | None) -> None:
     # Checked arguments are a copy of our own. Refused ones are still the caller's, and may be anything.
     if request.given_arguments:
-        arguments = written_arguments(request, tool)
-        span.content["input"], span.weight = arguments, rough_length(arguments) + 1
+        span.content["input"] = arguments = written_arguments(request, tool)
+        for value in arguments.values():
+            span.weight += (
+                len(value) if type(value) is str else 8 if type(value) is int else rough_length(value)
+            )
     elif request.arguments and not span.facts.get("attempts"):
         span.content["input"] = _as_refused(request.arguments)
     if secrets := request.attempt.secrets:
@@ -109,7 +114,7 @@ def _as_refused(arguments: Any) -> Any:
 def _note_response(span: OpenSpan, response: ReachResponse) -> None:
     facts, content, span.status = span.facts, span.content, response.status
     content["output"] = response.text
-    span.weight += len(response.text)
+    span.weight += len(response.text) + 1
     if upstream := response.upstream:
         if upstream.status is not None:
             facts["upstream_status"] = upstream.status
@@ -123,16 +128,8 @@ def _note_response(span: OpenSpan, response: ReachResponse) -> None:
         facts["source"] = response.source
     if response.warnings:
         facts["warnings"] = [warning.partition(":")[0] for warning in response.warnings]
-    for name, value in (
-        ("retries", response.retries),
-        ("tokens", response.usage),
-        ("tokens_saved", response.tokens_saved),
-        ("handle", response.handle),
-        ("write_id", response.write_id),
-        ("fallback_agent", response.fallback_agent),
-    ):
-        if value:
-            facts[name] = value
+    if any(values := _read_extras(response)):
+        facts.update((name, value) for name, value in zip(_EXTRAS, values, strict=True) if value)
     if (recorder := span.destination) and recorder.settings.replay:
         _note_unsent(span, response)
 

@@ -159,7 +159,13 @@ def _is_upstream(child: Span, parent: Span) -> bool:
 
 def _step_of(span: Span, under: int | None) -> Step:
     facts, content = span.facts, span.content
-    step = {"kind": span.kind, "name": span.name, "agent": span.agent, "under": under, "status": span.status}
+    step: dict[str, Any] = {
+        "kind": span.kind,
+        "name": span.name,
+        "agent": span.agent,
+        "under": under,
+        "status": span.status,
+    }
     if span.kind in ("model", "tool") and "error" in content:
         step |= {"error_type": facts.get("error", "RuntimeError"), "error": content["error"]}
     if span.kind == "model":

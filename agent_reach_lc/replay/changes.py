@@ -53,7 +53,7 @@ class Comparison:
 
         for was, now in _paired(old, new, ("call", "tool"), identity, lambda step: step.name):
             if was is None or now is None:
-                made = [step and f"{step.name} {_short(step.arguments)}" for step in (was, now)]
+                made = [f"{step.name} {_short(step.arguments)}" if step else None for step in (was, now)]
                 yield Change("calls", "a new call" if now else "a call is no longer made", made[0], made[1])
             elif identity(was) != identity(now):
                 yield Change(
@@ -85,7 +85,9 @@ class Comparison:
                 [self._message(m) for m in step.prompt if not (has_new_results and m.role == "tool")]
                 for step in (was, now)
             ]
-            for tag, a, b, c, d in difflib.SequenceMatcher(None, *texts, autojunk=False).get_opcodes():
+            for tag, a, b, c, d in difflib.SequenceMatcher(
+                None, texts[0], texts[1], autojunk=False
+            ).get_opcodes():
                 before, after = "\n".join(texts[0][a:b]), "\n".join(texts[1][c:d])
                 if tag != "equal" and (before, after) not in reported:
                     reported.add((before, after))

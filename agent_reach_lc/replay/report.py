@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from agent_reach_lc.viewable import Viewable
+
 ChangeKind: TypeAlias = Literal[
     "route", "calls", "arguments", "result", "prompt", "answer", "tokens", "unrecorded", "error"
 ]
@@ -35,7 +37,7 @@ class CaseResult:
 
 
 @dataclass
-class Report:
+class Report(Viewable):
     path: str
     cases: list[CaseResult]
     is_updated: bool = False

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import current_caller
-from agent_reach_lc.client.calling import RemoteCalling
+from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.pipeline import replay
@@ -121,7 +121,7 @@ def _allowed(allow: list[str], update: bool) -> list[str]:
 def _standing_in(recorded: ReplaySet, *, is_live: bool) -> Iterator[None]:
     from agent_reach_lc.replay import on_langchain
 
-    async def refuse_remote(client: Any, path: str, subject: str, body: Any, *rest: Any) -> Any:
+    async def refuse_remote(deliveries: Any, path: str, subject: str, body: Any, *rest: Any) -> Any:
         playback.strays.append(f"{subject}, through a gateway")
         return refusal("no_recording", playback.NO_RECORDING)
 
@@ -133,7 +133,7 @@ def _standing_in(recorded: ReplaySet, *, is_live: bool) -> Iterator[None]:
         raise ReplayError("A replay cannot be started from inside another.")
     with _one_at_a_time, contextlib.ExitStack() as stack:
         stack.enter_context(patch.object(replay.under_way, "answer", calls.refuse_stray))
-        stack.enter_context(patch.object(RemoteCalling, "_call", refuse_remote))
+        stack.enter_context(patch.object(Deliveries, "deliver", refuse_remote))
         stack.enter_context(patch.object(Intake, "accept", refuse_job))
         stack.enter_context(on_langchain.standing_in(for_models=not is_live))
         if "crewai" in sys.modules or any(case.framework == "crewai" for case in recorded.cases):

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from agent_reach_lc.viewable import Viewable
+
 Kind: TypeAlias = Literal[
     "run", "agent", "task", "route", "handoff", "fallback", "search", "model", "tool", "call", "attempt"
 ]
@@ -69,7 +71,7 @@ class TraceSummary:
 
 
 @dataclass(slots=True)
-class Trace:
+class Trace(Viewable):
     """A tree of spans, or several if one id was given to several runs. `is_whole` is false for a cut one."""
 
     summary: TraceSummary
@@ -124,3 +126,11 @@ class ToolStats:
     matches: int
     weak_matches: int
     drift: int
+
+
+class TraceList(list[TraceSummary], Viewable):
+    """A list that a notebook shows as a table."""
+
+
+class StatsList(list[ToolStats], Viewable):
+    """A list that a notebook shows as a chart."""

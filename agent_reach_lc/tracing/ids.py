@@ -23,11 +23,11 @@ if hasattr(os, "register_at_fork"):
 
 def new_trace_id() -> str:
     """It starts with the time, so that a store's index grows at one end."""
-    return f"{int(time.time()) << 96 | _random.getrandbits(96):032x}"
+    return (int(time.time()) << 96 | _random.getrandbits(96)).to_bytes(16).hex()
 
 
 def new_span_id() -> str:
-    return _random.randbytes(8).hex()
+    return _random.getrandbits(64).to_bytes(8).hex()
 
 
 def w3c_trace_id(trace_id: str) -> str:

@@ -48,7 +48,7 @@ def _as_text(value: Any) -> str:
 
 def _call(call: Mapping[str, Any]) -> dict[str, Any]:
     inner = call.get("function") or call.get("function_call") or call
-    arguments = next((inner[key] for key in ("args", "arguments", "input") if key in inner), {})
+    arguments: Any = next((inner[key] for key in ("args", "arguments", "input") if key in inner), {})
     if isinstance(arguments, str):
         with contextlib.suppress(ValueError):
             arguments = jsontext.loads(arguments or "{}")

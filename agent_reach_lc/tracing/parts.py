@@ -5,6 +5,7 @@ ordinary call to one span and one row.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from agent_reach_lc import jsontext
@@ -22,7 +23,7 @@ _WORST_FIRST = ("unknown", "failed", "pending", "partial", "success")
 
 def label_for(*, tool: str | None = None, agent: str | None = None, failed: bool = False) -> str | None:
     subject = f"tool {tool}" if tool else f"agent {agent}" if agent else ""
-    return f"{'failed ' if failed else ''}{subject}".strip().replace("\n", " ") or None
+    return jsontext.encodable(f"{'failed ' if failed else ''}{subject}".strip().replace("\n", " ")) or None
 
 
 def parts_of(spans: Sequence[OpenSpan], contents: Sequence[bytes]) -> list[TracePart]:
@@ -30,56 +31,53 @@ def parts_of(spans: Sequence[OpenSpan], contents: Sequence[bytes]) -> list[Trace
     for pair in zip(spans, contents, strict=True):
         run = pair[0].run
         groups.setdefault((run.trace_id, pair[0].principal or run.principal), []).append(pair)
-    return [
-        _part(trace_id, principal, group[first : first + SPANS_IN_A_PART])
-        for (trace_id, principal), group in groups.items()
-        for first in range(0, len(group), SPANS_IN_A_PART)
-    ]
+    parts = []
+    for (trace_id, principal), group in groups.items():
+        while len(group) > SPANS_IN_A_PART:
+            parts.append(_part(trace_id, principal, group[:SPANS_IN_A_PART]))
+            del group[:SPANS_IN_A_PART]
+        parts.append(_part(trace_id, principal, group))
+    return parts
 
 
 def _part(trace_id: str, principal: str, group: list[tuple[OpenSpan, bytes]]) -> TracePart:
-    rows, labels, roots = [], set(), []
-    first, last = float("inf"), 0.0
+    rows, roots, labels = [], [], set[str]()
+    first = last = group[0][0].started
     calls = failures = tokens = 0
     for span, content in group:
-        kind, facts, status, started = span.kind, span.facts, span.status, span.started
-        duration_ms = round(span.duration_ms, 3)
-        head = [
-            span.span_id,
-            span.parent_id,
-            kind,
-            span.name,
-            started,
-            duration_ms,
-            status,
-            span.agent,
-            facts,
-        ]
-        rows.append(b"%b,%b]" % (as_json(head)[:-1], content))
-        first, last = min(first, started), max(last, started + duration_ms / 1000)
-        subjects = [f"agent {span.agent}"] if span.agent else []
+        kind, name, facts, status, started = span.kind, span.name, span.facts, span.status, span.started
+        duration_ms, agent = int(span.duration_ms * 1000) / 1000, span.agent
+        head = as_json((span.span_id, span.parent_id, kind, name, started, duration_ms, status, agent, facts))
+        rows.append(b"%b,%b]" % (head[:-1], content))
+        ended = started + duration_ms / 1000
+        first, last = started if started < first else first, ended if ended > last else last
+        labels.update(_labels(name if kind == "call" else None, agent, status in TROUBLED))
         if kind == "call":
             calls += 1
-            subjects.append(f"tool {span.name}")
             # An agent behind a tool reports the tokens that its own spans have.
             tokens += 0 if span.has_children else facts.get("tokens", 0)
         elif kind == "model":
             tokens += facts.get("input_tokens", 0) + facts.get("output_tokens", 0)
-        labels.update(subjects)
-        if status in TROUBLED:
-            failures += kind in ("call", "tool", "model")
-            labels.update(["failed", *[f"failed {subject}" for subject in subjects]])
+        if status in TROUBLED and kind in ("call", "tool", "model"):
+            failures += 1
         if span.is_local_root:
-            roots.append([started, kind, span.name, status, "" if kind == "call" else _preview(content)])
-    summary = as_json([FORMAT, first, len(group), calls, failures, tokens, roots])
-    return TracePart(
-        jsontext.encodable(trace_id),
-        jsontext.encodable(principal),
-        last,
-        [jsontext.encodable(label.replace("\n", " ")) for label in labels],
-        summary.decode(),
-        (b"[%d,%b]" % (FORMAT, b",".join(rows))).decode(),
-    )
+            roots.append((started, kind, name, status, "" if kind == "call" else _preview(content)))
+    summary = as_json((FORMAT, first, len(group), calls, failures, tokens, roots)).decode()
+    body = (b"[%d,%b]" % (FORMAT, b",".join(rows))).decode()
+    if not (trace_id.isascii() and principal.isascii()):
+        trace_id, principal = jsontext.encodable(trace_id), jsontext.encodable(principal)
+    return TracePart(trace_id, principal, last, tuple(labels), summary, body)
+
+
+@lru_cache(maxsize=4096)
+def _labels(tool: str | None, agent: str | None, has_failed: bool) -> frozenset[str]:
+    ways = (False, True) if has_failed else (False,)
+    asked = [
+        label_for(**subject, failed=failed)
+        for subject in ({}, {"tool": tool}, {"agent": agent})
+        for failed in ways
+    ]
+    return frozenset(filter(None, asked))
 
 
 def _preview(content: bytes) -> str:
@@ -102,7 +100,7 @@ def _opened(text: str) -> list[Any]:
     version, *rest = jsontext.loads(text)
     if version != FORMAT:
         raise StoreError(f"A trace is of format {version}; this release reads {FORMAT}.")
-    return rest
+    return list(rest)
 
 
 def summary_of(parts: Sequence[TracePart]) -> TraceSummary:

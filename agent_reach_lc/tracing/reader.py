@@ -1,6 +1,5 @@
 """`reach.traces`: what was recorded."""
 
-import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +9,7 @@ from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.store.interfaces import Store
 from agent_reach_lc.tracing import stats
-from agent_reach_lc.tracing.data import ToolStats, Trace, TraceSummary
+from agent_reach_lc.tracing.data import StatsList, Trace, TraceList
 from agent_reach_lc.tracing.outcomes import Outcomes
 from agent_reach_lc.tracing.parts import label_for, summary_of, trace_of
 from agent_reach_lc.tracing.recorder import Recorder
@@ -54,7 +53,7 @@ class TraceReader:
         agent: str | None = None,
         failed: bool = False,
         since: float = 0.0,
-    ) -> builtins.list[TraceSummary]:
+    ) -> TraceList:
         """The latest traces, newest first.
 
         Args:
@@ -65,7 +64,7 @@ class TraceReader:
             raise ValueError("Traces are listed by tool or by agent, not by both.")
         await self.recorder.flush()
         scope, label = _scope(principal), label_for(tool=tool, agent=agent, failed=failed)
-        found = []
+        found = TraceList()
         for trace_id in await self._traces.recent(
             principal=scope, label=label, since=since, limit=max(limit, 0)
         ):
@@ -84,7 +83,7 @@ class TraceReader:
 
     get = sync_twin(aget)
 
-    async def astats(self, *, days: int = 7) -> builtins.list[ToolStats]:
+    async def astats(self, *, days: int = 7) -> StatsList:
         """Each tool's calls in the last UTC days, today included. The most called comes first."""
         totals = await self._totals(days)
         totals.pop(stats.DROPPED[0], None)
@@ -92,7 +91,7 @@ class TraceReader:
             if count.outcome.startswith("found") and (counters := totals.get(count.tool_id)):
                 counters[count.outcome] = counters.get(count.outcome, 0) + count.count
         found = [stats.stats_of(tool_id, counters) for tool_id, counters in totals.items()]
-        return sorted(found, key=lambda tool: (-tool.calls, tool.tool_id))
+        return StatsList(sorted(found, key=lambda tool: (-tool.calls, tool.tool_id)))
 
     stats = sync_twin(astats)
 

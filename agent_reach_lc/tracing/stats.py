@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from agent_reach_lc.store.traces import Tally
@@ -13,7 +13,8 @@ DROPPED = ("", "dropped")
 """The tool and the counter under which lost spans are counted."""
 _DAY_S = 86_400
 _BUCKETS_PER_DOUBLING = 4
-_SUMMED = ("retries", "tokens", "tokens_saved")
+_SUMMED = ("retries", "tokens", "tokens_saved", "refused")
+_COUNTED = frozenset({*_SUMMED, "source", "warnings"})
 
 
 def day_of(at: float) -> str:
@@ -25,7 +26,7 @@ def first_day(days: int) -> str:
 
 
 def tallies_of(spans: Iterable[OpenSpan], dropped: int) -> list[Tally]:
-    counts: Counter[tuple[float, str, str | int]] = Counter()
+    counts: defaultdict[tuple[float, str, str | int], int] = defaultdict(int)
     for span in spans:
         facts = span.facts
         if span.kind != "call" or "target" not in facts:  # A name that a model made up is no tool.
@@ -33,12 +34,13 @@ def tallies_of(spans: Iterable[OpenSpan], dropped: int) -> list[Tally]:
         day, tool_id = span.started // _DAY_S, span.name
         counts[day, tool_id, span.status] += 1
         counts[day, tool_id, round(math.log2(span.duration_ms + 1e-3) * _BUCKETS_PER_DOUBLING)] += 1
-        for name in facts.keys() & _SUMMED:
-            counts[day, tool_id, name] += facts[name]
+        if _COUNTED.isdisjoint(facts):
+            continue
+        for name in _SUMMED:
+            if name in facts:
+                counts[day, tool_id, name] += facts[name]
         if "source" in facts:
             counts[day, tool_id, facts["source"]] += 1
-        if "refused" in facts:
-            counts[day, tool_id, "refused"] += 1
         if "drift" in facts.get("warnings", ()):
             counts[day, tool_id, "drift"] += 1
     if dropped:

@@ -7,6 +7,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.tracing.data import Span, Trace
 
 _ARGUMENTS_SHOWN = 80
+_MARKS = {"input": ">", "url": ">", "output": "<", "error": "!"}
 
 
 class Line(NamedTuple):
@@ -16,6 +17,11 @@ class Line(NamedTuple):
 
 def duration(ms: float) -> str:
     return f"{ms / 1000:,.2f} s" if ms >= 1000 else f"{ms:.0f} ms" if ms >= 10 else f"{ms:.1f} ms"
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, so that 100% means that none failed."""
+    return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
 def tree_of(trace: Trace, *, with_content: bool = False) -> Iterator[Line]:
@@ -83,10 +89,15 @@ def message_text(message: Any) -> str:
     return f"{message.get('role')}: " + " ".join(filter(None, [_text(message.get("content") or ""), *calls]))
 
 
-def _content_lines(span: Span) -> Iterator[str]:
-    for side, mark in (("input", ">"), ("url", ">"), ("output", "<"), ("error", "!")):
+def content_of(span: Span) -> Iterator[tuple[str, str]]:
+    """Each of `input`, `url`, `output` and `error` that it has, as text."""
+    for side in _MARKS:
         if (value := span.content.get(side)) in (None, "", {}):
             continue
         if span.kind == "model" and side != "error":
             value = "\n".join(map(message_text, value if isinstance(value, list) else [value]))
-        yield from (f"{mark} {line}" for line in _text(value).splitlines())
+        yield side, _text(value)
+
+
+def _content_lines(span: Span) -> list[str]:
+    return [f"{_MARKS[side]} {line}" for side, text in content_of(span) for line in text.splitlines()]
