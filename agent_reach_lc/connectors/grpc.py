@@ -13,7 +13,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.concurrency.threads import submit
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.common import Headers, masked, note_more, quoted, too_large, with_key
-from agent_reach_lc.connectors.pool import Job, NotSent, Pool
+from agent_reach_lc.connectors.pool import Job, NotSent, Pool, may_refuse
 from agent_reach_lc.errors import MissingExtra
 from agent_reach_lc.protocol import Attempt, ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.registry.endpoints.grpc import METADATA_NAME, GrpcEndpoint
@@ -103,21 +103,17 @@ class GrpcConnector:
         url = f"{self._endpoint.url}/{self._endpoint.method}"
         return headers, Upstream("GRPC", url, masked(headers), with_key(self._tool, request))
 
+    @may_refuse
     async def preview(self, request: ReachRequest) -> ReachResponse:
-        try:
-            if self._codec:
-                self._codec.encode(request.arguments)
-            return ReachResponse(upstream=self._describe(request)[1])
-        except NotSent as refusal:
-            return refusal.response
+        if self._codec:
+            self._codec.encode(request.arguments)
+        return ReachResponse(upstream=self._describe(request)[1])
 
+    @may_refuse
     async def send(self, request: ReachRequest) -> ReachResponse:
         attempt = request.attempt
-        try:
-            headers, attempt.upstream = self._describe(request)
-            metadata = tuple({**request.trace_headers, **headers, **_credential(attempt)}.items())
-        except NotSent as refusal:
-            return refusal.response
+        headers, attempt.upstream = self._describe(request)
+        metadata = tuple({**request.trace_headers, **headers, **_credential(attempt)}.items())
         work = functools.partial(self._call, attempt.upstream.request_body, metadata)
         return await self._pool.run(attempt, None, functools.partial(_Channel, self._endpoint), work)
 

@@ -2,18 +2,19 @@
 
 import asyncio
 import contextlib
+import functools
 import math
 import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Generic, Protocol, TypeVar
 
 from agent_reach_lc.concurrency import forks
 from agent_reach_lc.concurrency.slots import Slots
 from agent_reach_lc.concurrency.threads import in_thread, submit
-from agent_reach_lc.protocol import Attempt, ReachResponse
+from agent_reach_lc.protocol import Attempt, ReachRequest, ReachResponse
 
 MAX_IDLE_S = 120
 """A firewall may drop an idle connection without a word, and a write sent down it would be `unknown`."""
@@ -30,6 +31,7 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
+C = TypeVar("C")
 L = TypeVar("L", bound=Link)
 
 
@@ -39,6 +41,21 @@ class NotSent(Exception):
     def __init__(self, code: str, message: str, *, retryable: bool = False) -> None:
         super().__init__(message)
         self.response = ReachResponse.failure(code, message, retryable=retryable)
+
+
+def may_refuse(
+    method: Callable[[C, ReachRequest], Awaitable[ReachResponse]],
+) -> Callable[[C, ReachRequest], Awaitable[ReachResponse]]:
+    """Lets a connector's method raise `NotSent`, here or on the pool's thread."""
+
+    @functools.wraps(method)
+    async def answering(connector: C, request: ReachRequest) -> ReachResponse:
+        try:
+            return await method(connector, request)
+        except NotSent as refusal:
+            return refusal.response
+
+    return answering
 
 
 class Stale(NotSent):
@@ -141,8 +158,6 @@ class Pool(Generic[L]):
                 with contextlib.suppress(Stale):
                     return self._use(job, login, kept, work)
             return self._use(job, login, connect(job), work)
-        except NotSent as refusal:
-            return refusal.response
         finally:
             self._slots.release()
 

@@ -11,7 +11,7 @@ from agent_reach_lc.caller import new_id
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import read_body
 from agent_reach_lc.connectors.common import Headers, login_for, masked, too_large
-from agent_reach_lc.connectors.pool import Job, NotSent, Pool
+from agent_reach_lc.connectors.pool import Job, NotSent, Pool, may_refuse
 from agent_reach_lc.connectors.queue_broker import Broker, Letter
 from agent_reach_lc.protocol import ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.registry.checks import declared_arguments
@@ -38,19 +38,15 @@ class QueueConnector:
             "queue", endpoint.url, endpoint.ca_file, size, make=lambda: Pool(size)
         )
 
+    @may_refuse
     async def preview(self, request: ReachRequest) -> ReachResponse:
-        try:
-            return ReachResponse(upstream=self._compose(request)[1])
-        except NotSent as refusal:
-            return refusal.response
+        return ReachResponse(upstream=self._compose(request)[1])
 
+    @may_refuse
     async def send(self, request: ReachRequest) -> ReachResponse:
         attempt = request.attempt
-        try:
-            letter, attempt.upstream = self._compose(request)
-            login = login_for(self._endpoint.address, attempt)
-        except NotSent as refusal:
-            return refusal.response
+        letter, attempt.upstream = self._compose(request)
+        login = login_for(self._endpoint.address, attempt)
         letter.headers = {**request.trace_headers, **letter.headers}
         connect = functools.partial(Broker, self._endpoint, login)
         return await self._pool.run(attempt, login, connect, functools.partial(self._deliver, letter))

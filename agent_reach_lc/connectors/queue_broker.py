@@ -71,11 +71,11 @@ class Broker:
             self._connection = self._client.connection
             self._socket: socket.socket = self._connection.sock
             with self._connection.transport.having_timeout(job.left_s):
-                self._channel: Any = self._client.channel()
+                channel: Any = self._client.channel()
         except _FAULTS as error:
             self._client.collect()
             raise _not_connected(error, job) from None
-        self._channel.auto_decode = False
+        self._channel, channel.auto_decode = channel, False
         self._producer = kombu.Producer(self._channel, auto_declare=False, on_return=self._on_return)
 
     def send(self, letter: Letter, job: Job, *, wants_reply: bool) -> ReachResponse | None:

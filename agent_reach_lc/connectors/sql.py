@@ -11,7 +11,7 @@ from typing import Any
 
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.common import login_for, note_more, too_large, with_key
-from agent_reach_lc.connectors.pool import Job, NotSent, Pool
+from agent_reach_lc.connectors.pool import Job, NotSent, Pool, may_refuse
 from agent_reach_lc.connectors.sql_rows import Rows, read_rows
 from agent_reach_lc.errors import MissingExtra
 from agent_reach_lc.protocol import ReachRequest, ReachResponse, Upstream
@@ -24,7 +24,9 @@ try:
 except ImportError:
     raise MissingExtra("sql") from None
 
-from agent_reach_lc.connectors.sql_databases import Database, Postgres, Sqlite
+from agent_reach_lc.connectors.sql_databases import Database
+from agent_reach_lc.connectors.sql_postgres import Postgres
+from agent_reach_lc.connectors.sql_sqlite import Sqlite
 
 _DATABASES: dict[str, type[Database]] = {"postgresql": Postgres, "sqlite": Sqlite}
 
@@ -53,19 +55,15 @@ class SqlConnector:
         body = {"query": self._endpoint.query, "parameters": arguments}
         return Upstream("SQL", self._endpoint.upstream, request_body=body)
 
+    @may_refuse
     async def preview(self, request: ReachRequest) -> ReachResponse:
-        try:
-            self._values(request)
-        except NotSent as refusal:
-            return refusal.response
+        self._values(request)
         return ReachResponse(upstream=self._describe(request.arguments))
 
+    @may_refuse
     async def send(self, request: ReachRequest) -> ReachResponse:
         attempt = request.attempt
-        try:
-            values, login = self._values(request), login_for(self._endpoint.address, attempt)
-        except NotSent as refusal:
-            return refusal.response
+        values, login = self._values(request), login_for(self._endpoint.address, attempt)
         attempt.upstream = self._describe(with_key(self._tool, request))
         connect = functools.partial(self._kind, self._endpoint.url, login)
         return await self._pool.run(attempt, login, connect, functools.partial(self._run, values))

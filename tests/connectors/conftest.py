@@ -7,8 +7,10 @@ import pytest
 
 from agent_reach_lc import RegistryError
 from agent_reach_lc.registry.endpoints import endpoint_class
+from tests.support.databases import db, pg, sqlite  # noqa: F401
 from tests.support.programs import Postgres, RabbitMQ
 from tests.support.relay import Relay
+from tests.support.rigs import *  # noqa: F403
 
 PLUGIN = Path(__file__).with_name("plugin")
 
@@ -98,3 +100,22 @@ def mistake(make):
         return str(raised.value)
 
     return load
+
+
+@pytest.fixture
+def service(start_grpc):
+    return start_grpc()
+
+
+@pytest.fixture
+def grpc_tool(service, descriptor_set):
+    def entry(method, endpoint=None, **keys):
+        where = {
+            "type": "grpc",
+            "url": service.url,
+            "method": f"shop.Shop/{method}",
+            "descriptor_set": descriptor_set,
+        }
+        return {"tool_id": "t", "description": "A method.", "endpoint": {**where, **(endpoint or {})}, **keys}
+
+    return entry

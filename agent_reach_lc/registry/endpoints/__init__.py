@@ -79,8 +79,8 @@ class _ByType:
         for kind in endpoint_types():
             with contextlib.suppress(ValueError):  # A broken package is reported where an entry uses it.
                 models.append(endpoint_class(kind))
-        union = functools.reduce(operator.or_, models)
-        adapter: TypeAdapter[Any] = TypeAdapter(Annotated[union, Field(discriminator="type")])
+        union: Any = Annotated[functools.reduce(operator.or_, models), Field(discriminator="type")]
+        adapter: TypeAdapter[Any] = TypeAdapter(union)
         adapter.rebuild()
         return handler(adapter.core_schema)
 
