@@ -43,7 +43,8 @@ class ToolSearch:
     def __init__(self, offers: Offers, tool_ids: Iterable[str]) -> None:
         self._offers, self._reach = offers, offers.reach
         self._ids = {offers.names[tool_id]: tool_id for tool_id in tool_ids}
-        self._offer_of = cache(lambda name: offers.of(self._reach.tools[self._ids[name]], strict=False))
+        entries = dict(self._reach.tools)  # A tool that is withdrawn later then gives a plain error.
+        self._offer_of = cache(lambda name: offers.of(entries[self._ids[name]], strict=False))
 
     def __contains__(self, name: object) -> bool:
         return name in self._ids
