@@ -60,7 +60,10 @@ def serve(
     if gateway:
         from agent_reach_lc.client import ReachClient
 
-        reach = ReachClient(gateway)
+        try:
+            reach = ReachClient(gateway)
+        except ValueError as error:
+            fail(f"--gateway: {error}")
     else:
         reach = options.open_reach(registry, store=store, secrets=secrets, approver=None)
     with reach:
