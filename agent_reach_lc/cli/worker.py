@@ -58,8 +58,8 @@ async def _work(reach: "Reach", catalog: str, jobs: list[str], concurrency: int,
     loop = asyncio.get_running_loop()
 
     def stop() -> None:
-        again = "Handing them back." if working.cancelling() else "Stop it again to hand them back instead."
-        say(f"Stopping once the running tasks end. {again}", err=True)
+        first = "Stopping once the running tasks end. Stop it again to hand them back instead."
+        say("Handing the running tasks back." if working.cancelling() else first, err=True)
         working.cancel()
 
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -21,6 +21,7 @@ from agent_reach_lc.tasks.board import TaskRecord
 from agent_reach_lc.tasks.intake import Intake
 from agent_reach_lc.tasks.model import WAIT_TOOL, Listener, Task, follow
 from agent_reach_lc.tasks.responses import response_of, store_down
+from agent_reach_lc.tasks.worker import Worker
 from agent_reach_lc.tasks.workshop import CONCURRENCY, LEASE_S, Workshop
 
 _ID = re.compile(r"t[0-9a-f]{21}")
@@ -180,7 +181,8 @@ class Tasks:
         """
         if concurrency < 1 or not lease_s >= 1:
             raise ValueError("concurrency and lease_s must each be at least 1.")
-        await self._workshop.work(concurrency, lease_s)
+        self._workshop.concurrency, self._workshop.lease_s = concurrency, lease_s
+        await Worker(self._workshop).work()
 
     work = sync_twin(awork)
 
@@ -232,6 +234,7 @@ class Tasks:
 
     async def _response(self, task_id: str, record: TaskRecord | None) -> ReachResponse:
         if record:
+            await self._workshop.let_go(record)
             # Its owner may call again at once, and the ledger must know by then.
             if record.status in ("failed", "unknown") and await self._workshop.board.is_open(record.id):
                 await self._workshop.endings.wind_up(record)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import logging
 import secrets
 import time
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse
 from agent_reach_lc.tasks.board import Board, TaskRecord, Work
 from agent_reach_lc.tasks.endings import Endings, Stop, conclude, cut_short, stopped
 from agent_reach_lc.tasks.responses import to_outcome
+
+logger = logging.getLogger("agent_reach_lc")
 
 MAX_DELIVERIES = 5
 _LOOK_EVERY_S = 0.25
@@ -67,10 +70,11 @@ class Delivery:
                 await self._finish(None if call.cancelled() or not call.done() else call.result())
             raise
         await self._interrupt(call)
-        response = call.result() if call.done() and not call.cancelled() else self._as_stopped()
+        is_stop = call.cancelled() or not call.done()
+        response = self._as_stopped() if is_stop else call.result()
         while time.time() < self._record.keep_until:
             with contextlib.suppress(StoreError):
-                await self._finish(response)
+                await self._finish(response, is_stop=is_stop)
                 return
             self._on_outage()
             await asyncio.sleep(_LOOK_EVERY_S)
@@ -98,7 +102,12 @@ class Delivery:
             task.request = ReachRequest(
                 record.name, work.arguments, caller, work.key, record.trace_id, write_id=record.write_id
             )
-            response = await perform(task.request)
+            try:
+                response = await perform(task.request)
+            except Exception as fault:
+                logger.exception("Task %s broke", record.id)
+                message = f"The task broke with {type(fault).__name__}."
+                return cut_short(record, "internal_error", message, has_begun=True)
             error = response.error
             if record.is_job or response.status != "failed" or not error or error.code not in _PASSING:
                 return self._judged(response)
@@ -111,8 +120,7 @@ class Delivery:
             response.status = "failed"  # Such as a call that has come to need approval since.
         if error is None or response.status != "failed":
             return response
-        if record.is_write and record.deliveries > 1 and error.no_effect:
-            # It may have been refused before the ledger could say what an earlier delivery had sent.
+        if record.is_write and error.no_effect and self._is_past_unknown():
             return cut_short(record, error.code, error.message, has_begun=True)
         if record.is_job or (self._task.request and self._task.request.may_have_landed):
             response.error = replace(error, no_effect=False)
@@ -120,11 +128,11 @@ class Delivery:
 
     async def _watch(self, call: asyncio.Task[ReachResponse]) -> None:
         """Returns when the call is over, or is no longer wanted of this worker."""
-        while not self._record.has_ended and self._record.lease == self._lease:
+        while self._is_wanted():
             await asyncio.wait(
                 [call], timeout=min(_LOOK_EVERY_S, max(self._record.deadline - time.time(), 0))
             )
-            if call.done() or self._record.is_overdue:
+            if call.done() or time.time() >= self._record.deadline:
                 return
             try:
                 if self._reports() or self._record.lease_until - time.time() < self._lease_s * 2 / 3:
@@ -153,28 +161,44 @@ class Delivery:
             self._task.is_stopped = self._fence.is_closed = True
             await asyncio.wait([call], timeout=_WINDING_DOWN_S)
 
+    def _has_sent(self) -> bool:
+        request = self._task.request
+        return bool(request and (request.may_have_landed or request.attempt.sent))
+
+    def _is_past_unknown(self) -> bool:
+        """Whether the ledger has yet to say what an earlier delivery sent."""
+        return self._record.deliveries > 1 and not (self._task.request and self._task.request.upstream_key)
+
+    def _is_wanted(self) -> bool:
+        """A write that has left is seen through even without the lease, as nobody else will get its reply."""
+        record = self._record
+        if record.lease == self._lease:
+            return not record.has_ended
+        is_open = record.state == "running" or (record.state, record.status) == ("finished", "unknown")
+        return is_open and record.is_write and self._has_sent()
+
     def _why_stopped(self) -> Stop:
         return "cancelled" if self._record.state == "cancelled" else "expired"
 
     def _as_stopped(self) -> ReachResponse:
-        request = self._task.request
-        has_sent = bool(request and (request.may_have_landed or request.attempt.sent))
-        has_begun = has_sent or self._record.is_job or self._record.deliveries > 1
+        has_begun = self._has_sent() or self._record.is_job or self._is_past_unknown()
         return stopped(self._record, self._why_stopped(), has_begun=has_begun)
 
-    async def _finish(self, response: ReachResponse | None) -> None:
+    async def _finish(self, response: ReachResponse | None, *, is_stop: bool = False) -> None:
         """With None, hand the task back for another worker."""
         self._reports()
         outcome = response and await to_outcome(self._services, self._record, response)
         # A provider that may have got the work can still call back.
         may_call_back = self._task.callback_token and response and response.status in ("pending", "unknown")
-        is_stop = bool(
-            response and response.error and response.error.code in ("cancelled", "deadline_exceeded")
-        )
 
         def change(record: TaskRecord) -> bool:
             if record.lease != self._lease:
-                return False
+                # This worker was taken for dead, and yet it is the one that saw the reply.
+                is_news = record.status in ("pending", "unknown") and record.is_write
+                if not (is_news and outcome and response and response.ok):
+                    return False
+                conclude(record, "finished", outcome)
+                return True
             record.note(self._unsaved if record.lease_until else ())
             record.lease_until = 0.0
             if not outcome or (record.has_ended and (record.status != "unknown" or may_call_back)):

@@ -23,6 +23,11 @@ ACCEPTANCE = ".task"
 Stop = Literal["cancelled", "expired"]
 
 
+def acceptance_of(task_id: str) -> ReachResponse:
+    """What the ledger records of an acceptance."""
+    return ReachResponse(data={ACCEPTANCE: task_id})
+
+
 def conclude(record: TaskRecord, state: TaskState, outcome: dict[str, Any]) -> None:
     record.state, record.status, record.outcome = state, outcome["status"], outcome
     record.ended_at = record.ended_at or time.time()
@@ -92,7 +97,9 @@ class Endings:
         if record.status == "unknown":
             await ledger.change(record.write_id, lambda write: _in_doubt(write, record))
         elif record.closed_by:
-            await ledger.change(record.write_id, _confirmed)
+            await ledger.change(record.write_id, lambda write: _confirmed(write, ReachResponse("pending")))
+        elif record.deliveries > 1:  # It may have been given up as unknown before its first worker spoke.
+            await ledger.change(acceptance, lambda accepted: _confirmed(accepted, acceptance_of(record.id)))
         if record.status == "unknown" and is_own and not record.is_repeatable:
             await ledger.change(acceptance, lambda accepted: _held(accepted, record))
         elif record.status == "unknown" or (error and error["no_effect"]):
@@ -113,6 +120,5 @@ def _held(write: WriteRecord, task: TaskRecord) -> WriteRecord:
     return doubted(write, resendable=task.is_repeatable and write.resendable)
 
 
-def _confirmed(write: WriteRecord) -> WriteRecord | None:
-    """A callback proves that the provider got the work."""
-    return write if write.state == "done" else finished(write, to_record(ReachResponse("pending")))
+def _confirmed(write: WriteRecord, response: ReachResponse) -> WriteRecord | None:
+    return write if write.state == "done" else finished(write, to_record(response))

@@ -16,7 +16,7 @@ from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import RetryPolicy
 from agent_reach_lc.store.interfaces import UnconfirmedChange
 from agent_reach_lc.tasks.board import TaskRecord, Work
-from agent_reach_lc.tasks.endings import ACCEPTANCE
+from agent_reach_lc.tasks.endings import ACCEPTANCE, acceptance_of
 from agent_reach_lc.tasks.responses import response_of, store_down
 from agent_reach_lc.tasks.workshop import Workshop
 
@@ -72,7 +72,7 @@ class Intake:
         if tool.is_read and request.idempotency_key is None:
             answer = await create(offer)
         else:
-            answer = await LedgerStage(_acceptance_of(tool), self._services)(offer, create)
+            answer = await LedgerStage(_entry_for_accepting(tool), self._services)(offer, create)
         return await self._respond(answer, made[0] if made else None)
 
     async def _create(
@@ -95,7 +95,7 @@ class Intake:
                 return ReachResponse("unknown", error=doubt, task_id=record.id)
             offer.may_have_landed = was_in_doubt
             return ReachResponse.failure("store_down", "The store is down or full, so no task was started.")
-        return ReachResponse(data={ACCEPTANCE: record.id})
+        return acceptance_of(record.id)
 
     async def _has_room(self) -> bool:
         self._accepted += 1
@@ -129,7 +129,7 @@ class Intake:
         return response
 
 
-def _acceptance_of(tool: ToolEntry) -> ToolEntry:
+def _entry_for_accepting(tool: ToolEntry) -> ToolEntry:
     """Accepting one task twice does no harm, whatever its tool does."""
     quick = {"timeout_ms": 1000, "retry_policy": RetryPolicy(max_retries=0), "fallback": None}
     safe = {"tool_id": f"{tool.tool_id} (task)", "read_only": False, "idempotent": True}

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from agent_reach_lc.caller import new_id
+from agent_reach_lc.concurrency import bridge
 from agent_reach_lc.errors import MissingExtra, StoreError
 from agent_reach_lc.store.interfaces import Broker
 from agent_reach_lc.tasks.board import TaskRecord
@@ -19,13 +20,15 @@ except ImportError as error:
 
 _FUNCTION = "deliver"
 _PATIENCE_S = 5.0
+_IDLE_S = 30.0
 
 
 class Queues:
-    """For one event loop."""
+    """For one event loop. It connects when used, also after closing."""
 
-    def __init__(self, broker: Broker, deliver: Callable[[str], Awaitable[None]]) -> None:
-        self._broker, self._deliver = broker, deliver
+    def __init__(self, broker: Broker, deliver: Callable[[str], Awaitable[None]] | None) -> None:
+        self._broker, self._deliver = broker, deliver or _for_workers
+        self._idle: asyncio.TimerHandle | None = None
         self._dockets: dict[str, Docket] = {}
         self._opening, self._open = asyncio.Lock(), contextlib.AsyncExitStack()
 
@@ -36,7 +39,7 @@ class Queues:
                 docket = Docket(name=name, url=self._broker.url, execution_ttl=timedelta(0))
                 docket.register(self._deliver, names=[_FUNCTION])
                 self._dockets[queue] = await self._open.enter_async_context(docket)
-        return self._dockets[queue]
+            return self._dockets[queue]
 
     async def add(self, record: TaskRecord) -> None:
         """Adding it again changes nothing while it is queued. Raises `StoreError`."""
@@ -52,14 +55,14 @@ class Queues:
         queues: Sequence[str],
         concurrency: int,
         lease_s: float,
-        beside: Callable[[], Coroutine[Any, Any, None]],
+        beside: Callable[["Queues"], Coroutine[Any, Any, None]],
     ) -> None:
         """Take tasks until cancelled."""
         try:
             async with asyncio.TaskGroup() as group:
                 for queue in queues:
                     group.create_task(self._serve_one(queue, concurrency, lease_s))
-                group.create_task(beside())
+                group.create_task(beside(self))
         finally:
             await self.aclose()
 
@@ -75,5 +78,19 @@ class Queues:
         async with worker:
             await worker.run_forever()
 
+    def close_when_idle(self) -> None:
+        """An open Docket keeps listening to Redis, which a `Reach` that is never closed must not do for ever."""
+        if self._idle:
+            self._idle.cancel()
+        self._idle = asyncio.get_running_loop().call_later(_IDLE_S, lambda: bridge.start(self.aclose()))
+
     async def aclose(self) -> None:
-        await self._open.aclose()
+        if self._idle:
+            self._idle.cancel()
+        async with self._opening:
+            self._dockets.clear()
+            await self._open.aclose()
+
+
+async def _for_workers(task_id: str) -> None:
+    """Docket wants a function even from a process that only adds tasks."""

@@ -2,20 +2,18 @@
 
 import asyncio
 import atexit
-import contextlib
 import functools
 import logging
 import sys
-import time
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from agent_reach_lc.concurrency import bridge, forks
 from agent_reach_lc.concurrency.slots import Slots
 from agent_reach_lc.concurrency.threads import in_thread
-from agent_reach_lc.errors import StoreError
+from agent_reach_lc.errors import MissingExtra, StoreError
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.pipeline.task import current_task
 from agent_reach_lc.protocol import Next
@@ -32,21 +30,21 @@ logger = logging.getLogger("agent_reach_lc")
 CONCURRENCY = 50
 LEASE_S = 15.0
 _MOST_ANNOUNCED = 200
-_ANNOUNCING_S = 5.0
+_BRIEFLY_S = 5.0
 _in_process: "weakref.WeakSet[Workshop]" = weakref.WeakSet()
 
 
 class Workshop:
     def __init__(self, services: Services) -> None:
-        self._services, self._broker = services, services.store.broker
+        self._services, self.broker = services, services.store.broker
         self.board = Board(services.store)
         self.endings = Endings(services, self.board)
         self.handlers: dict[str, Handler] = {}
-        self._concurrency, self._lease_s = CONCURRENCY, LEASE_S
+        self.concurrency, self.lease_s = CONCURRENCY, LEASE_S
         self._queues: Queues | None = None
         self.after_fork()
         forks.watch(self)
-        if self._broker is None:
+        if self.broker is None:
             _in_process.add(self)
 
     def after_fork(self) -> None:
@@ -54,20 +52,19 @@ class Workshop:
         self._queues = None
         self.started: dict[str, Future[None]] = {}
         """By task, what this process has set going: its run, or with Redis, its way into the queue."""
-        self._running: dict[str, asyncio.Task[None]] = {}
 
     def announce(self, record: TaskRecord) -> None:
         """See that a task gets a worker. Its record is saved, so a sweep makes up for any failure here."""
         if not record.needs_worker or record.id in self.started:
             return
-        if self._broker:
+        if self.broker:
             self._start(record, self._enqueue(record))
         elif self._performer(record):
             self._start(record, self._run_here(record))
 
     def resume(self, record: TaskRecord) -> None:
         """Take over a task whose process has died, if no queue will."""
-        if self._broker is None:
+        if self.broker is None:
             self.announce(record)
 
     def _start(self, record: TaskRecord, work: Coroutine[Any, Any, None]) -> None:
@@ -76,27 +73,29 @@ class Workshop:
 
     async def _run_here(self, record: TaskRecord) -> None:
         # By queue, so that jobs which wait for tools' tasks cannot crowd those out.
-        cap = self._concurrency
+        cap = self.concurrency
         slots = self._services.shared("task slots", record.queue, cap, make=lambda: Slots(cap))
         await slots.acquire()
         try:
-            await self._deliver(record.id, lambda: None)
+            await self.deliver(record.id, lambda: None)
         finally:
             slots.release()
 
     async def _enqueue(self, record: TaskRecord) -> None:
         try:
-            queues = self._queues or await in_thread(self._open_queues)  # Importing Docket takes a while.
-            self._queues = self._queues or queues
+            if self._queues is None:
+                opened = await in_thread(self.open_queues)  # Importing Docket takes a while.
+                self._queues = self._queues or opened
+            self._queues.close_when_idle()
             await self._queues.add(record)
-        except Exception as error:
-            logger.warning("Task %s is left for a worker's sweep to find: %s", record.id, error)
+        except (StoreError, MissingExtra) as error:
+            logger.warning("Task %s is left for a worker's sweep to find. %s", record.id, error)
 
-    def _open_queues(self) -> "Queues":
+    def open_queues(self, on_delivery: Callable[[str], Awaitable[None]] | None = None) -> "Queues":
         from agent_reach_lc.tasks.queues import Queues
 
-        assert self._broker is not None
-        return Queues(self._broker, self._on_delivery)
+        assert self.broker is not None
+        return Queues(self.broker, on_delivery)
 
     def _performer(self, record: TaskRecord) -> Next | None:
         if record.is_job:
@@ -104,30 +103,20 @@ class Workshop:
             return functools.partial(run_job, self._services, handler) if handler else None
         return self._services.call if record.name in self._services.registry.tools else None
 
-    async def _deliver(self, task_id: str, on_outage: Callable[[], None]) -> None:
+    async def deliver(self, task_id: str, on_outage: Callable[[], None]) -> None:
         while True:
             try:
                 record = await self.endings.current(task_id)
                 if record and record.needs_worker and (perform := self._performer(record)):
-                    await Delivery(self._services, self.board, record, self._lease_s, on_outage).run(perform)
+                    await Delivery(self._services, self.board, record, self.lease_s, on_outage).run(perform)
                 return None
             except StoreError as error:
                 logger.warning("Task %s cannot begin yet: %s", task_id, error)
-                if self._broker:
+                if self.broker:
                     return None
                 await asyncio.sleep(1)
             except Exception:
                 return logger.exception("Task %s broke, and will be delivered again", task_id)
-
-    async def _on_delivery(self, task_id: str) -> None:
-        """After losing Redis, Docket takes no new work until its tasks return. So they return, and run on."""
-        if task_id in self._running:
-            return
-        released = asyncio.Event()
-        run = self._running[task_id] = asyncio.create_task(self._deliver(task_id, released.set))
-        run.add_done_callback(lambda _: self._running.pop(task_id))
-        run.add_done_callback(lambda _: released.set())
-        await released.wait()
 
     async def sweep(self) -> list[TaskRecord]:
         """End what is overdue, and return the oldest tasks that lack a worker and could run here."""
@@ -143,53 +132,17 @@ class Workshop:
         await self.board.prune()
         return due
 
-    async def work(self, concurrency: int, lease_s: float) -> None:
-        """Until cancelled. It then lets its tasks finish, unless cancelled again."""
-        self._concurrency, self._lease_s = concurrency, lease_s
-        try:
-            if self._broker is None:
-                await self._keep_sweeping(None)
-            else:
-                queues = await in_thread(self._open_queues)
-                names = ["tools", *(f"job:{name}" for name in self.handlers)]
-                await queues.serve(names, concurrency, lease_s, lambda: self._keep_sweeping(queues))
-        finally:
-            await self._drain()
-
-    async def _keep_sweeping(self, queues: "Queues | None") -> None:
-        is_down = False
-        while True:
-            began = time.monotonic()
-            try:
-                for record in await self.sweep():
-                    await queues.add(record) if queues else self.announce(record)
-                if is_down:
-                    logger.warning("The store is back.")
-                is_down = False
-            except StoreError as error:
-                if not is_down:
-                    logger.warning("%s Tasks wait until it is back.", error)
-                is_down = True
-            await asyncio.sleep(max(self._lease_s / 5, 0 if is_down else 10 * (time.monotonic() - began)))
-
-    async def _drain(self) -> None:
-        runs = [*self._running.values(), *map(asyncio.wrap_future, list(self.started.values()))]
-        # A worker that was cancelled twice hands its tasks back.
-        if (worker := asyncio.current_task()) and worker.cancelling() > 1:
-            for run in runs:
-                run.cancel()
-        await asyncio.gather(*runs, return_exceptions=True)
+    async def let_go(self, record: TaskRecord) -> None:
+        """Wait for the run of a task that has ended to tidy up, so that a program may exit at once."""
+        if record.has_ended and not self.broker and (run := self.started.get(record.id)):
+            await asyncio.wait([asyncio.wrap_future(run)], timeout=_BRIEFLY_S)
 
     async def aclose(self) -> None:
         """Tasks that run in this process are waited for, as nothing else would finish them."""
         if (started := list(self.started.values())) and current_task() is None:
-            await asyncio.wait(
-                map(asyncio.wrap_future, started), timeout=_ANNOUNCING_S if self._broker else None
-            )
-        if queues := self._queues:
-            self._queues = None
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(bridge.on_bridge(queues.aclose()), _ANNOUNCING_S)
+            await asyncio.wait(map(asyncio.wrap_future, started), timeout=_BRIEFLY_S if self.broker else None)
+        if self._queues:
+            await bridge.on_bridge(self._queues.aclose())
 
 
 @atexit.register

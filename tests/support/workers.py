@@ -12,7 +12,7 @@ REACH = [sys.executable, "-m", "agent_reach_lc"]
 class WorkerProcess:
     def __init__(self, *arguments, env=None):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [*REACH, "worker", "--lease", "3", *map(str, arguments)]
+        command = [*REACH, "worker", "--lease", "8", *map(str, arguments)]
         self.process = subprocess.Popen(
             command, env={**os.environ, **(env or {})}, stdout=self._log, stderr=self._log
         )

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import re
+import signal
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 
 from agent_reach_lc import ReachToolkit
 from agent_reach_lc.cli import app
+from agent_reach_lc.concurrency import bridge
 from agent_reach_lc.tasks import delivery
 from tests.support import agents
 from tests.support.entries import entry, post
@@ -104,6 +106,24 @@ def test_a_stopped_worker_finishes_its_tasks_and_stopped_again_hands_them_back(
     server.on("/r", [1])
     with WorkerProcess("-r", registry(*tools), "--store", store):
         assert reach.tasks.result(reading, wait_s=60).data == [1]
+
+
+def test_a_worker_that_was_taken_for_dead_still_reports_its_reply(
+    make, server, registry, redis, gate, eventually
+):
+    tool = post(server.on("/", lambda seen: gate.wait(200) and {"n": 1}), **TASK)
+    reach = make(tool, store=(store := redis.fresh_url()))
+    with WorkerProcess("-r", registry(tool), "--store", store, "--lease", 1) as worker:
+        task_id = reach.invoke("t", idempotency_key="k").task_id
+        eventually(lambda: server.seen)
+        worker.process.send_signal(signal.SIGSTOP)
+        second = bridge.start(reach.tasks.awork(lease_s=5))
+        assert reach.tasks.result(task_id).status == "unknown"
+        second.cancel()
+        worker.process.send_signal(signal.SIGCONT)
+        gate.set()
+        eventually(lambda: reach.invoke("t", idempotency_key="k").data == {"n": 1})
+    assert (len(server.seen), reach.unknown_writes()) == (1, [])
 
 
 def test_the_commands_list_show_cancel_and_wait(server, registry, redis, store):

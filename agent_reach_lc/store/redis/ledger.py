@@ -84,6 +84,10 @@ def _label(record: WriteRecord, kind: str, text: str) -> str:
     return digest(record.principal, record.tool_id, kind, text)
 
 
+def _short(text: str) -> str:
+    return digest(text)[:16]
+
+
 def _moment(seconds: float) -> str:
     """Text that sorts as the time does."""
     return f"{min(seconds, 1e11) * 1000:015.0f}"
@@ -91,12 +95,15 @@ def _moment(seconds: float) -> str:
 
 def _filed(record: WriteRecord) -> Put:
     is_done = record.state == "done"
-    labels = [f"{_label(record, 'fingerprint', record.fingerprint)}:{_moment(record.hold_until)}"]
+    alike = _label(record, "fingerprint", record.fingerprint)
+    labels = [
+        f"{alike}:~{_short(record.shift)}" if record.is_in_flight else f"{alike}:{_moment(record.hold_until)}"
+    ]
     labels += [_label(record, "key", record.key)] if record.key else []
     labels += [] if is_done else [_UNRESOLVED]
     # An unknown write is filed under no attempt, so that it bears on every attempt at its units.
     labels += [
-        f"{_label(record, 'unit', unit)}:{'' if record.state == 'unknown' else digest(attempt)[:16]}"
+        f"{_label(record, 'unit', unit)}:{'' if record.state == 'unknown' else _short(attempt)}"
         for unit, attempt in record.attempts.items()
     ]
     return Put(record.id, encoded(record), record.keep_until if is_done else FOREVER, labels)
@@ -105,9 +112,13 @@ def _filed(record: WriteRecord) -> Put:
 def _bearing_on(write: WriteRecord) -> Query:
     alike = _label(write, "fingerprint", write.fingerprint)
     ranges = [labelled(_label(write, "key", write.key))] if write.key else []
-    ranges += [(f"({alike}:{_moment(time.time())}", f"({alike};")]
+    ranges += _around(f"{alike}:~{_short(write.shift)}", f"{alike}:{_moment(time.time())}", f"{alike};")
     for unit, attempt in write.attempts.items():
-        # The ranges on either side of this attempt, whose own writes may be many.
-        label, own = _label(write, "unit", unit), digest(attempt)[:16]
-        ranges += [(f"[{label}:", f"({label}:{own}"), (f"({label}:{own}!", f"({label};")]
+        label = _label(write, "unit", unit)
+        ranges += _around(f"{label}:{_short(attempt)}", f"{label}:", f"{label};")
     return Query(ranges=ranges)
+
+
+def _around(own: str, first: str, last: str) -> list[tuple[str, str]]:
+    """The labels between two, but for the write's own, under which there may be many records."""
+    return [(f"({first}", f"({own}"), (f"({own}!", f"({last}")]

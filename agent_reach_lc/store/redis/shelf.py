@@ -8,6 +8,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
@@ -112,8 +113,8 @@ class Shelf:
             is_optional: Raise `StoreError` rather than grow past the limit.
         """
         deadline, pause = time.monotonic() + _PATIENCE_S, 0.0
-        # The threads of one process take turns, so that only processes race.
-        with self._locks[hash(query.fields[0] if query.fields else query.ranges[0]) % _LOCKS]:
+        # At one field, the threads of a process take turns, so that only processes race.
+        with self._locks[hash(query.fields[0]) % _LOCKS] if query.fields else nullcontext():
             guessed = guess() if guess else None
             found = self.find(session, query) if guessed is None else guessed
             while time.monotonic() < deadline:

@@ -16,6 +16,7 @@ MEMORY_BYTES = 32 << 20
 FILE_BYTES = 4 << 30
 _ROW_OVERHEAD = 500
 _DELETE = "DELETE FROM writes WHERE id = ?"
+_BETWEEN = "SELECT id FROM writes WHERE fingerprint > ? AND fingerprint < ?"
 _BY_UNIT = "SELECT write_id FROM write_units WHERE unit = ? AND attempt {} ?"
 
 
@@ -68,12 +69,12 @@ class SqliteLedger:
             self._pruner.note(connection, size)
         connection.execute(
             """INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-            SET (hold_until, keep_until, size, record)
-            = (excluded.hold_until, excluded.keep_until, excluded.size, excluded.record)""",
+            SET (fingerprint, hold_until, keep_until, size, record)
+            = (excluded.fingerprint, excluded.hold_until, excluded.keep_until, excluded.size, excluded.record)""",
             (
                 record.id,
                 record.key and scope + record.key,
-                scope + record.fingerprint,
+                scope + record.fingerprint + (f" {record.shift}" if record.is_in_flight else ""),
                 record.hold_until,
                 record.keep_until if done else None,
                 size,
@@ -107,8 +108,9 @@ def _record(text: str) -> WriteRecord:
 
 def _bearing_on(connection: Connection, write: WriteRecord) -> list[WriteRecord]:
     scope, now = _scope(write), time.time()
-    selects = ["SELECT id FROM writes WHERE fingerprint = ? AND hold_until > ?"]
-    values: list[object] = [scope + write.fingerprint, now]
+    alike, own = scope + write.fingerprint, f"{scope}{write.fingerprint} {write.shift}"
+    selects = ["SELECT id FROM writes WHERE fingerprint = ? AND hold_until > ?", _BETWEEN, _BETWEEN]
+    values: list[object] = [alike, now, alike, own, own, f"{alike}!"]
     if write.key:
         selects.append("SELECT id FROM writes WHERE key = ?")
         values.append(scope + write.key)
