@@ -61,15 +61,19 @@ def open_reach(registries: list[Path] | None, **options: Any) -> "Reach":
     return Reach.from_registry(sources(registries), **{"approver": terminal_approver(), **options})
 
 
-def open_store_alone(store: str | None) -> "Reach":
-    from agent_reach_lc.reach import Reach
-
+def existing_store(store: str | None) -> str:
     if store is None:
         fail("Name the store with --store sqlite:///path or redis://host.")
     # Opening would make an empty store, and a mistyped path would then seem to hold nothing.
     if store.startswith("sqlite:///") and not Path(store.removeprefix("sqlite:///")).expanduser().exists():
         fail(f"There is no store at {store}.")
-    return Reach.from_registry({}, store=store)
+    return store
+
+
+def open_store_alone(store: str | None) -> "Reach":
+    from agent_reach_lc.reach import Reach
+
+    return Reach.from_registry({}, store=existing_store(store))
 
 
 def principal_of(written: str | None) -> Any:
