@@ -1,20 +1,15 @@
 """Writes to the terminal. Text from a registry, an upstream or a model is never taken for a control sequence."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import typer
 
+from agent_reach_lc.printable import printable as printable
+
 BAD_INPUT = 2
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    # As JSON escapes, so that JSON stays valid and keeps its meaning.
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def say(text: str = "", *, style: str | None = None, err: bool = False) -> None:
