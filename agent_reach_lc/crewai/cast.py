@@ -138,10 +138,7 @@ class Cast:
             arguments["context"] = [earlier[source] for source in entry.context if earlier.get(source)]
         nominal = next(iter(agents), "") if plan.needs_routing(entry) else ""
         arguments |= {"agent": agents.get(entry.agent or nominal), "tools": self.tools_of(entry, entry.agent)}
-        task = self._arguments.built(ReachTask, "task", name, {**arguments, "task_id": name})
-        if task and plan.is_hierarchical and not plan.is_stock:
-            task.tools = []  # CrewAI would hand the tools of the task's agent to the manager.
-        return task
+        return self._arguments.built(ReachTask, "task", name, {**arguments, "task_id": name})
 
     def _is_left_to_crewai(self, task: TaskEntry) -> bool:
         """Whether it is a stock task that uses nothing of ours, so that its guardrails run it again."""

@@ -37,6 +37,9 @@ class ReachCrewOutput(CrewOutput):
     def degraded(self) -> bool:
         return bool(self.run.degraded)
 
+    def _repr_html_(self) -> str:
+        return str(self.run._repr_html_())
+
 
 class ReachCrew(CrewBase[ReachCrewOutput]):
     """A crew that is defined in YAML, on CrewAI. Make one with `from_yaml`."""

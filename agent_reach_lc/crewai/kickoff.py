@@ -15,6 +15,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.crewai.attempts import Attempts, hooked
+from agent_reach_lc.crewai.tools import ReachCrewTool
 from agent_reach_lc.errors import CrewFailed
 from agent_reach_lc.teams.crew_run import Brief, CrewRun
 from agent_reach_lc.teams.outcome import Outcome
@@ -49,7 +50,11 @@ class Kickoff:
 
     def routed(self, task: Any, agent: Any, tools: list[Any] | None) -> tuple[Any, list[Any] | None]:
         """The agent and tools of a task. One that is routed holds a nominal agent until now."""
-        if not self.cast.plan.needs_routing(self.cast.plan.tasks[task.task_id]):
+        plan = self.cast.plan
+        if plan.is_hierarchical and not plan.is_stock:
+            # CrewAI hands the manager the tools of the task's agent too.
+            return agent, [tool for tool in tools or () if not isinstance(tool, ReachCrewTool)]
+        if not plan.needs_routing(plan.tasks[task.task_id]):
             return agent, tools
         entry = self.run.plan.tasks[task.task_id]
         task.agent = chosen = self.cast.member(self.run.lead_of(entry), agent)

@@ -18,7 +18,7 @@ TITLE = (
     "A crew: the accountant sees two fields, files a claim and breaks down; its deputy files no second one"
 )
 INPUTS = {"order_id": "A-1097"}
-_QUIET = {
+QUIET = {
     "CREWAI_DISABLE_TELEMETRY": "true",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
     "CREWAI_TRACING_ENABLED": "false",
@@ -29,13 +29,13 @@ _QUIET = {
 def open_crew(reach: Reach, model: Any) -> Iterator[Any]:
     """CrewAI sends nothing home, and keeps its files in a folder that goes afterwards."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as storage:
-        os.environ.update(_QUIET, CREWAI_STORAGE_DIR=storage)
+        os.environ.update(QUIET, CREWAI_STORAGE_DIR=storage)
         from agent_reach_lc.crewai.crew import ReachCrew
 
-        yield ReachCrew.from_yaml(Path(__file__).with_name("crew.yaml"), reach, model or _ScriptedCrew())
+        yield ReachCrew.from_yaml(Path(__file__).with_name("crew.yaml"), reach, model or ScriptedCrew())
 
 
-class _ScriptedCrew(ScriptedModel):
+class ScriptedCrew(ScriptedModel):
     def move(self, messages: list[BaseMessage]) -> Call | str:
         role, task = str(messages[0].text), str(messages[1].text)
         results = [json.loads(message.text) for message in messages if isinstance(message, ToolMessage)]

@@ -13,6 +13,7 @@ from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import Folded, Name, Section, Several
 from agent_reach_lc.registry.nodes import MapNode, Place, place_of
 from agent_reach_lc.schemas.alternatives import Alternatives
+from agent_reach_lc.viewable import Viewable
 
 INPUTS = "inputs"
 """Stands for the crew's own inputs, where a task's id could stand."""
@@ -113,7 +114,7 @@ def _object_form(schema: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class CrewPlan:
+class CrewPlan(Viewable):
     """A crew's wiring. It needs no framework, and holds nothing that runs.
 
     Attributes:

@@ -14,11 +14,12 @@ from agent_reach_lc.teams.crew_models import ModelChoice
 from agent_reach_lc.teams.crew_record import Progress, RunRecord
 from agent_reach_lc.teams.crew_run import CrewRun
 from agent_reach_lc.teams.crew_source import OpenedCrew, open_crew
+from agent_reach_lc.viewable import Viewable
 
 Output = TypeVar("Output")
 
 
-class CrewBase(ABC, Generic[Output]):
+class CrewBase(ABC, Viewable, Generic[Output]):
     """A crew that is defined in YAML. Make one with `from_yaml`.
 
     Attributes:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from agent_reach_lc.pipeline.journal import Call, Journal
 from agent_reach_lc.protocol import ReachResponse, Status
 from agent_reach_lc.teams.outcome import Outcome, Setback
+from agent_reach_lc.viewable import Viewable
 
 # Turned away before they left, so that the model, or the agent that takes over, makes the call anew.
 _CORRECTED_BY_NEXT = ("invalid_arguments", "lease_ended")
@@ -142,7 +143,7 @@ class Progress:
 
 
 @dataclass(eq=False)
-class RunRecord:
+class RunRecord(Viewable):
     """One run of a crew. It can be read while the run goes on, and after it has failed."""
 
     tasks: dict[str, TaskRecord]
