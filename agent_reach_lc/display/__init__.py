@@ -1,0 +1,1 @@
+"""HTML views for notebooks and browsers."""

@@ -1,0 +1,164 @@
+"""A trace as a waterfall, and a list of traces."""
+
+import time
+from collections.abc import Sequence
+from itertools import islice
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.display.markup import Content, Html, tag
+from agent_reach_lc.display.parts import (
+    badge,
+    bar,
+    block,
+    count,
+    heading,
+    legend,
+    more,
+    muted,
+    name,
+    notice,
+    pairs,
+    status_badge,
+    table,
+    tone_of,
+    track,
+)
+from agent_reach_lc.jsontext import shorten
+from agent_reach_lc.tracing.data import Span, Trace, TraceSummary
+from agent_reach_lc.tracing.tree import content_of, details_of, duration
+
+MAX_SPANS = 200
+MAX_TRACES = 100
+_CONTENT_PER_SPAN = 1000
+"""On average. A short trace therefore shows long texts whole."""
+_MAX_FACTS = 20
+_MAX_INDENT = 12
+_TONES = {"model": "model", "call": "info", "tool": "info", "search": "info", "attempt": "faint"}
+
+
+def trace_view(trace: Trace, *, max_spans: int = MAX_SPANS) -> Content:
+    about, steps = trace.summary, _steps(trace)
+    yield heading(
+        ["Trace of ", name(about.name or about.kind), status_badge(about.status)],
+        duration(about.duration_ms),
+        count(about.calls, "call"),
+        count(about.tokens, "token") if about.tokens else None,
+        f"for {about.principal}" if about.principal else None,
+        _moment(about.started),
+    )
+    if not trace.is_whole:
+        yield notice("This trace is very long, so only its last spans were read.")
+    shown = _chosen(steps, max_spans)
+    if len(shown) < len(steps):
+        advice = "`reach trace ID` lists them all."
+        yield notice(
+            f"Of {len(steps):,} spans, {len(shown):,} are shown: failed, outer and slow ones. {advice}"
+        )
+    start = min((span.started for _, span in steps), default=0.0)
+    total = max((_offset(span, start) + span.duration_ms for _, span in steps), default=0.0) or 1.0
+    room = max_spans * _CONTENT_PER_SPAN // max(sum(len(span.content) for _, span in shown), 1)
+    ticks = tag(
+        "span", "axis", (tag("span", "", text) for text in ("0", duration(total / 2), duration(total)))
+    )
+    axis = tag("div", "step muted", tag("span", "line kind", shorten(about.trace_id, 80)), ticks)
+    yield tag("div", "scroll", axis, (_row(depth, span, start, total, room) for depth, span in shown))
+    yield legend(
+        quiet="run or agent", model="model", info="tool", faint="attempt", warn="partial", bad="failed"
+    )
+
+
+def _steps(trace: Trace) -> list[tuple[int, Span]]:
+    """A call's only attempt says nothing that the call does not."""
+    steps, redundant = [], set()
+    for depth, span in trace.walk():
+        attempts = [child for child in span.children if child.kind == "attempt"]
+        if len(attempts) == 1 and not attempts[0].children:
+            redundant.add(id(attempts[0]))
+        if id(span) not in redundant:
+            steps.append((depth, span))
+    return steps
+
+
+def _chosen(steps: list[tuple[int, Span]], limit: int) -> list[tuple[int, Span]]:
+    """Trouble first, then outer spans, then slow ones. A span is never shown without those above it."""
+    if len(steps) <= limit:
+        return steps
+    troubled = [span.status != "success" for _, span in steps]
+    failed = [tone_of(span.status) == "bad" for _, span in steps]
+    parents: list[int | None] = []
+    path: list[int] = []
+    for number, (depth, _) in enumerate(steps):
+        parents.append(path[depth - 1] if depth else None)
+        path[depth:] = [number]
+
+    def rank(number: int) -> tuple[bool, bool, int, float]:
+        depth, span = steps[number]
+        return not failed[number], not troubled[number], depth, -span.duration_ms
+
+    chosen: set[int] = set()
+    for wanted in sorted(range(len(steps)), key=rank):
+        line: list[int] = []
+        above: int | None = wanted
+        while above is not None and above not in chosen:
+            line.append(above)
+            above = parents[above]
+        chosen.update(line[::-1][: limit - len(chosen)])
+        if len(chosen) == limit:
+            break
+    return [steps[number] for number in sorted(chosen)]
+
+
+def _row(depth: int, span: Span, start: float, total: float, room: int) -> Html:
+    is_clean = span.status == "success"
+    tone = _TONES.get(span.kind, "quiet") if is_clean else tone_of(span.status)
+    details = details_of(span)
+    label = [
+        tag("span", "kind muted", shorten(span.kind, 20)),
+        " ",
+        name(span.name),
+        None if is_clean else badge(str(span.facts.get("error", span.status)), tone),
+        " ",
+        tag("span", "muted", shorten(" · ".join(d for d in details if not d.startswith(span.status)), 100)),
+    ]
+    summary = tag(
+        "summary",
+        "step",
+        tag("span", "line", label, style=f"padding-left:{min(depth, _MAX_INDENT) * 14}px"),
+        track(bar(span.duration_ms / total, tone, start=_offset(span, start) / total)),
+        tag("span", "number", duration(span.duration_ms)),
+    )
+    facts = {"status": span.status, "started": f"+{duration(_offset(span, start))}", "agent": span.agent}
+    about = " · ".join(
+        f"{key}: {shorten(value if isinstance(value, str) else jsontext.dumps(value), 200)}"
+        for key, value in islice({**facts, **span.facts}.items(), _MAX_FACTS)
+        if value is not None
+    )
+    content = pairs((side, block(text, room)) for side, text in content_of(span))
+    return tag("details", "", summary, tag("div", "inside", muted(about, 600), content))
+
+
+def _offset(span: Span, start: float) -> float:
+    return (span.started - start) * 1000
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def traces_view(traces: Sequence[TraceSummary]) -> Content:
+    yield heading("Traces", count(len(traces), "trace"), "newest first")
+    rows = (
+        [
+            [name(one.name), status_badge(one.status), muted(one.input, 100)],
+            _moment(one.started),
+            duration(one.duration_ms),
+            f"{one.calls:,}",
+            f"{one.failures:,}",
+            f"{one.tokens:,}",
+            muted(one.trace_id, 80),
+        ]
+        for one in traces[:MAX_TRACES]
+    )
+    numbers = ["Started", "Took", "Calls", "Failed", "Tokens"]
+    yield table(["What", *numbers, "Id"], rows, numbers=numbers) if traces else muted("There are none.")
+    yield more(len(traces) - MAX_TRACES, "trace")
