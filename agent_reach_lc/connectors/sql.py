@@ -43,6 +43,7 @@ class SqlConnector:
         lists: list[Any] = [sqlalchemy.bindparam(name, expanding=True) for name in statement.lists]
         self._clause = sqlalchemy.text(text).bindparams(*lists)
         self._assigned = [name for name in statement.assigned() if name != tool.idempotency.body_field]
+        self._arrays = statement.arrays()
         self._binary = {name for name, schema in declared_arguments(tool).items() if _is_binary(schema)}
         # A database in memory is its one connection.
         in_memory = self._kind is Sqlite and endpoint.address.path in ("", "/", "/:memory:")
@@ -90,7 +91,7 @@ class SqlConnector:
                 return base64.b64decode(value, validate=True)
             except ValueError:
                 raise NotSent("invalid_arguments", f"`{name}` must be in base64.") from None
-        return self._kind.bindable(value)
+        return self._kind.bindable(value, as_array=name in self._arrays)
 
     def _run(self, values: dict[str, Any], job: Job, database: Database) -> ReachResponse:
         limits = (self._endpoint.max_rows, self._endpoint.max_response_bytes)

@@ -66,7 +66,7 @@ class Database:
         return select
 
     @staticmethod
-    def bindable(value: Any) -> Any:
+    def bindable(value: Any, *, as_array: bool = False) -> Any:
         return jsontext.dumps(value) if isinstance(value, dict | list) else value
 
     def begin(self, job: Job, *, is_read: bool) -> None:

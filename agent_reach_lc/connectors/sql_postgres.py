@@ -17,7 +17,9 @@ from agent_reach_lc.connectors.common import Login
 from agent_reach_lc.connectors.pool import Job
 from agent_reach_lc.connectors.sql_databases import Database, OwnTransactions
 from agent_reach_lc.connectors.sql_rows import exact_number
+from agent_reach_lc.templates import as_text
 
+_INTERVAL_TYPES = (1186, 1187)
 _SQL_STATES = {
     "25006": "read_only",
     "57014": "timeout",
@@ -34,6 +36,9 @@ class Postgres(OwnTransactions):
             self._driver.prepare_threshold = None  # A prepared statement does not survive a pooling proxy.
             for name, loader in _exact_loaders().items():
                 self._driver.adapters.register_loader(name, loader)
+        elif self.connection.dialect.driver == "psycopg2":  # It cannot parse an interval in ISO 8601.
+            types = self.connection.dialect.loaded_dbapi.extensions
+            types.register_type(types.new_type(_INTERVAL_TYPES, "ISO", lambda text, _: text), self._driver)
 
     def _engine(self, url: sqlalchemy.URL, job: Job, **options: Any) -> sqlalchemy.Engine:
         url = url.set(drivername="postgresql+psycopg") if url.drivername == "postgresql" else url
@@ -49,10 +54,9 @@ class Postgres(OwnTransactions):
         return f"SELECT * FROM (\n{select}\n) AS limited LIMIT {rows}"
 
     @staticmethod
-    def bindable(value: Any) -> Any:
-        if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
-            # As the text of an array, it takes the type of whatever it is compared with.
-            return _array_text(value)
+    def bindable(value: Any, *, as_array: bool = False) -> Any:
+        if as_array and isinstance(value, list):
+            return _array_text(value)  # As text, it takes the type of whatever it is compared with.
         # As a float, 0.1 would be compared with a numeric column in binary.
         return Decimal(repr(value)) if isinstance(value, float) else Database.bindable(value)
 
@@ -87,8 +91,8 @@ class Postgres(OwnTransactions):
 def _array_text(value: Any) -> str:
     if isinstance(value, list):
         return f"{{{','.join(map(_array_text, value))}}}"
-    if isinstance(value, str):
-        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    if isinstance(value, str | dict):
+        return '"' + as_text(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
     return jsontext.dumps(value)
 
 
@@ -103,5 +107,5 @@ def _exact_loaders() -> dict[str, Any]:
             text = str(data, "ascii").replace(" ", "T", 1)
             return f"{text}:00" if text[-3] in "+-" else text
 
-    as_text = ("numeric", "date", "time", "interval", "uuid", "inet", "cidr")
-    return {**dict.fromkeys(as_text, TextLoader), "timestamp": Moment, "timestamptz": Moment}
+    unparsed = ("numeric", "date", "time", "interval", "uuid", "inet", "cidr")
+    return {**dict.fromkeys(unparsed, TextLoader), "timestamp": Moment, "timestamptz": Moment}

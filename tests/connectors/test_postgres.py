@@ -70,8 +70,14 @@ def test_postgres_values_are_exact(make, pg):
 
 def test_postgres_arguments_are_exact(make, pg):
     query = """SELECT :price::numeric AS price, 0.1 + 0.2 = :sum AS equal, :seal::bytea AS seal, :extra::jsonb AS extra,
-        :tags::text[] AS tags, 3 = ANY(:ids) AS found"""
-    arguments = {"price": "1.10", "seal": "//4A", "extra": {"a": [1]}, "tags": ['a"b', "c,d\\", "NULL"]}
+        CAST(:tags AS text[]) AS tags, :none::jsonb AS none, 3 = ANY(:ids) AS found"""
+    arguments = {
+        "none": [],
+        "price": "1.10",
+        "seal": "//4A",
+        "extra": {"a": [1]},
+        "tags": ['a"b', "c,d\\", "NULL"],
+    }
     response = make(sql(pg.url, query)).invoke("t", {**arguments, "sum": 0.3, "ids": [2, 3]})
     assert response.data == [{**arguments, "equal": True, "found": True}]
 

@@ -67,6 +67,10 @@ class Statement:
         pattern = r"(?:^|,)\s*[\w.]+\s*=\s*(?:cast\s*\(\s*)?:(\w+)"
         return re.findall(pattern, clause[1], re.IGNORECASE) if clause else []
 
+    def arrays(self) -> set[str]:
+        """Parameters that the statement uses as SQL arrays. Any other list is JSON."""
+        return {name for name in self.names if self._schema_of(name).get("type") == "array"}
+
     def parameters(self) -> dict[str, Any]:
         required = [name for name in self.names if name in self.lists or not self._expects_null(name)]
         return object_schema({name: dict(self._schema_of(name)) for name in self.names}, required)
