@@ -68,10 +68,15 @@ SCENES = (
 )
 
 
-def open_demo(services: SampleServices) -> Reach:
+def point_at(services: SampleServices) -> None:
+    """Registries that use `${DEMO_URL}` will call these services."""
     os.environ["DEMO_URL"] = services.url
     # A proxy cannot reach this machine's loopback.
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy') or os.environ.get('NO_PROXY', '')}"
+
+
+def open_demo(services: SampleServices) -> Reach:
+    point_at(services)
     return Reach.from_registry(REGISTRY)
 
 
