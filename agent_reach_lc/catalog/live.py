@@ -88,7 +88,7 @@ class Catalog:
         async def work() -> Version:
             head = await self.replica.head()
             target = head.numbered(head.versions[-1].number - 1 if to is None else to)
-            await self.replica.restored(target)
+            await self.replica.restored(target, await self.replica.versions.snapshot(target))
             note = f"Rolled back to version {target.number}."
             return await self.replica.change(
                 lambda now: now.followed_by(now.numbered(target.number), by=by, note=note)

@@ -49,10 +49,11 @@ class Replica:
         self.problem: str | None = None
         self._snapshots, self._snapshot = Snapshots(), dict[str, dict[str, str]]()
         self._added: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
-        self._may_publish, self._is_joined = True, False
+        self._is_joined = False
         self._files: FileWatch | None = None
         self._provided: list[dict[str, Any]] = []
         self._providers_seen, self._tagged = "", (self._served, "")
+        self._spare: tuple[Snapshot, str] = ({}, "")
         self._failed: tuple[Version | None, float] = (None, 0.0)
         self._lock, self._polling = asyncio.Lock(), list[Future[None]]()
 
@@ -85,14 +86,18 @@ class Replica:
     async def join(self, name: str, *, publish: bool) -> None:
         documents = self.services.store.documents
         self.versions, self.providers = Versions(documents, name), Providers(documents, name)
-        self.version, self._may_publish, self._is_joined = None, publish, True
+        self.version, self._is_joined = None, True
         await self._follow(await self._publish_own() if publish else await self.versions.head())
         self._start_polling()
 
     async def head(self) -> Head:
-        """A catalog with no versions, new or lost with the store's data, starts from this process's files."""
+        """A new catalog starts from this process's files, and one that the store has lost from what is served."""
         head = await self.versions.head()
-        return head if head.versions else await self._publish_own()
+        if head.versions:
+            return head
+        return await (
+            self.versions.recover(self.version, *self._spare) if self.version else self._publish_own()
+        )
 
     async def reload(self, *, note: str, by: str | None) -> Version:
         await self.head()
@@ -111,15 +116,16 @@ class Replica:
         await self.head()
         await self._follow(await self.versions.change(lambda head: replace(head, providers=new_id())))
 
-    async def restored(self, version: Version) -> Registry:
-        snapshot = with_deprecations(await self.versions.snapshot(version), version.deprecated)
-        return await in_thread(self._restore, snapshot, f"version {version.number}")
+    async def restored(self, version: Version, snapshot: Snapshot) -> Registry:
+        marked = with_deprecations(snapshot, version.deprecated)
+        return await in_thread(self._restore, marked, f"version {version.number}")
 
     async def serve(self, head: Head, *, anew: bool = False) -> Version:
         newest = head.versions[-1]
         if anew or newest != self.version:
-            await in_thread(self._use, await self.restored(newest), newest)
-            self.problem = None
+            snapshot = await self.versions.snapshot(newest)
+            await in_thread(self._use, await self.restored(newest, snapshot), newest)
+            self.problem, self._spare = None, (snapshot, head.published)
             logger.info("Serving version %s of the catalog: %s", newest.number, newest.note)
         return newest
 
@@ -206,7 +212,7 @@ class Replica:
             except StoreError:
                 files.forget()
         if self._is_joined:
-            await self._follow(await (self.head() if self._may_publish else self.versions.head()))
+            await self._follow(await (self.head() if self.version else self.versions.head()))
 
     def _report(self, problem: str) -> None:
         self.problem = problem

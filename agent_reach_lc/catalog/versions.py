@@ -82,10 +82,20 @@ class Versions:
 
         if change(head := await self.head()) == head:
             return head
+        await self._put(body, snapshot)
+        return await self.change(change, spare=body)
+
+    async def recover(self, version: Version, snapshot: Snapshot, published: str) -> Head:
+        """Put the version that is being served back into a store that has lost it, unless another was quicker."""
+        await self._put(version.body, snapshot)
+        return await self.change(
+            lambda head: head if head.versions else Head([version], published), spare=version.body
+        )
+
+    async def _put(self, body: str, snapshot: Snapshot) -> None:
         await self._documents.update(
             _BODIES, body, lambda _: (None, {"format": _FORMAT, "entries": snapshot})
         )
-        return await self.change(change, spare=body)
 
     async def change(self, change: Callable[[Head], Head], *, spare: str | None = None) -> Head:
         """Atomically replace the head, and then drop the bodies that it no longer names."""

@@ -74,6 +74,9 @@ def serve(
     else:
         known = Tokens.of_owner(made or os.environ["REACH_TOKEN"], min_length=min_length)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("docket").setLevel(
+        logging.CRITICAL
+    )  # An outage of Redis is told of once, in our words.
     url = url_of(listener, is_secure=tls_cert is not None)
     # Nobody sits at a server's terminal, so approvals go back to the caller.
     reach = options.open_reach(

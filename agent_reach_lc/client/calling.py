@@ -11,7 +11,7 @@ from agent_reach_lc.client.connection import Connection, as_type, context_of
 from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.client.listing import Listing
 from agent_reach_lc.concurrency.bridge import sync_twin
-from agent_reach_lc.discovery.score import Match
+from agent_reach_lc.discovery.score import Match, Ranking
 from agent_reach_lc.errors import GatewayError
 from agent_reach_lc.pipeline.approval import DENIED, ask_approver
 from agent_reach_lc.pipeline.journal import watched
@@ -49,7 +49,7 @@ class RemoteCalling(InContext):
         try:
             tool = await self._listing.tool(name)
         except GatewayError as error:
-            tool = self._listing.last_known(name)
+            tool = self._listing.at_hand.get(name)
             if tool is None:
                 return refusal(error.code, str(error), tool_id=tool_id)
         if caller.watchers and tool:
@@ -127,7 +127,8 @@ class RemoteCalling(InContext):
         if among is not None and len(among) == len((await self._listing.latest()).tools):
             del body["among"]  # The usual case, in which thousands of ids would say nothing.
         matches = as_type(list[Match], await self._connection.ask("POST", "/discover", body))
-        return [match for match in matches if among is None or match.tool_id in among]
+        kept = [match for match in matches if among is None or match.tool_id in among]
+        return Ranking.of(kept, intent, self._listing.at_hand)
 
     discover = sync_twin(adiscover)
 

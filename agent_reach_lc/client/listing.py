@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import time
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agent_reach_lc import jsontext
 from agent_reach_lc.client.connection import Connection
 from agent_reach_lc.client.views import agent_from, tool_from
 from agent_reach_lc.concurrency import bridge
+from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.errors import GatewayError
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.entries import ToolEntry
@@ -32,6 +35,7 @@ class Listing:
         self._connection, self._functions = connection, functions
         self._whole: Listed | None = None
         self._single = Listed("", {}, {})
+        self._built: dict[str, ToolEntry] = {}
         self._looked, self._sought = 0.0, ""
 
     def now(self) -> Listed:
@@ -54,11 +58,18 @@ class Listing:
             "GET", "/tools", wait_s=wait_s, query={"unless": known and known.tag}
         )
         if known is None or found["tag"] != known.tag:
-            tools = {view["tool_id"]: tool_from(view) for view in found["tools"]}
-            agents = {view["agent_id"]: agent_from(view, self._functions) for view in found["agents"]}
-            known = Listed(found["tag"], tools, agents)
+            known = await in_thread(self._listed, found)
         self._whole, self._looked, self._sought = known, time.monotonic(), known.tag
         return known
+
+    def _listed(self, found: dict[str, Any]) -> Listed:
+        """An entry that has not changed stays the same object, as most do when one provider comes or goes."""
+        views = {jsontext.digest(view): view for view in found["tools"]}
+        self._built = built = {
+            digest: self._built.get(digest) or tool_from(view) for digest, view in views.items()
+        }
+        agents = {view["agent_id"]: agent_from(view, self._functions) for view in found["agents"]}
+        return Listed(found["tag"], {tool.tool_id: tool for tool in built.values()}, agents)
 
     async def tool(self, tool_id: str) -> ToolEntry | None:
         """Raises `GatewayError`."""
@@ -71,8 +82,10 @@ class Listing:
         self._single.tools.update({view["tool_id"]: tool_from(view) for view in found["tools"]})
         return self._single.tools.get(tool_id)
 
-    def last_known(self, tool_id: str) -> ToolEntry | None:
-        return self._single.tools.get(tool_id) or (self._whole.tools.get(tool_id) if self._whole else None)
+    @property
+    def at_hand(self) -> Mapping[str, ToolEntry]:
+        """The entries that were fetched so far, however old."""
+        return ChainMap(self._single.tools, self._whole.tools if self._whole else {})
 
     def _is_due(self) -> bool:
         return self._connection.catalog != self._sought or time.monotonic() - self._looked > FRESH_S

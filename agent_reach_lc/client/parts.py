@@ -9,7 +9,7 @@ from agent_reach_lc.catalog.providers import Provided
 from agent_reach_lc.client.connection import Connection, as_type, segment
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.errors import GatewayError, StoreError
-from agent_reach_lc.tracing.data import ToolStats, Trace, TraceSummary
+from agent_reach_lc.tracing.data import StatsList, ToolStats, Trace, TraceList, TraceSummary
 
 _RELOAD_WITHIN_S = 300
 
@@ -110,7 +110,7 @@ class RemoteTraces:
         since: float = 0.0,
     ) -> builtins.list[TraceSummary]:
         query = dict(limit=limit, principal=principal, tool=tool, agent=agent, failed=failed, since=since)  # noqa: C408
-        return as_type(list[TraceSummary], await self._ask("GET", "/traces", query=query))
+        return TraceList(as_type(list[TraceSummary], await self._ask("GET", "/traces", query=query)))
 
     list = sync_twin(alist)
 
@@ -125,7 +125,7 @@ class RemoteTraces:
     get = sync_twin(aget)
 
     async def astats(self, *, days: int = 7) -> builtins.list[ToolStats]:
-        return as_type(list[ToolStats], await self._ask("GET", "/stats", query={"days": days}))
+        return StatsList(as_type(list[ToolStats], await self._ask("GET", "/stats", query={"days": days})))
 
     stats = sync_twin(astats)
 

@@ -27,10 +27,11 @@ from agent_reach_lc.registry.sources import Source
 from agent_reach_lc.store import open_store
 from agent_reach_lc.store.interfaces import Event, LearnedIntent, OutcomeCount
 from agent_reach_lc.tracing.recorder import Recorder
+from agent_reach_lc.viewable import Viewable
 from agent_reach_lc.wire import HttpClient
 
 
-class ReachClient(RemoteCalling):
+class ReachClient(RemoteCalling, Viewable):
     """Calls a gateway's tools, from any thread or event loop. It connects at its first use.
 
     Args:

@@ -1,10 +1,10 @@
 """Makes a registry entry of a function, a LangChain tool or Runnable, or a crew."""
 
-import inspect
-import re
+from collections.abc import Iterable
 from typing import Any
 
 from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.registry.crews import INPUTS, CrewPlan, placeholders
 from agent_reach_lc.registry.endpoints.base import object_schema
 
 _TEXT = {"type": "string"}
@@ -13,7 +13,11 @@ _TEXT = {"type": "string"}
 def entry_for(target: Any, *, read_only: bool) -> dict[str, Any]:
     """Frameworks are told by their methods, so that none is imported for a plain function."""
     if hasattr(target, "kickoff"):
-        return _of_crew(target)
+        return (
+            _of_our_crew(target)
+            if isinstance(getattr(target, "plan", None), CrewPlan)
+            else _of_stock_crew(target)
+        )
     if hasattr(target, "args_schema") and hasattr(target, "invoke"):
         from agent_reach_lc.langchain.wrapping import entry_of
 
@@ -46,24 +50,44 @@ def _of_runnable(runnable: Any) -> dict[str, Any]:
     return {"tool_id": runnable.name, "endpoint": run, "parameters": parameters, "apply_defaults": False}
 
 
-def _of_crew(crew: Any) -> dict[str, Any]:
-    stock = getattr(crew, "crew", crew)
-    if inspect.ismethod(stock):
-        raise TypeError("Give the crew itself, which its class's crew() returns.")
-    texts = [text for task in stock.tasks for text in (task.description, task.expected_output)]
-    texts += [text for agent in stock.agents for text in (agent.role, agent.goal, agent.backstory)]
-    names = list(dict.fromkeys(re.findall(r"\{([^\W\d][\w-]*)\}", " ".join(filter(None, texts)))))
-
+def _of_stock_crew(crew: Any) -> dict[str, Any]:
     async def run(**inputs: Any) -> Any:
-        # A stock crew keeps a run's state on itself, so each call gets a copy. A ReachCrew makes its own.
-        output = await in_thread(lambda: (crew.copy() if crew is stock else crew).kickoff(inputs=inputs))
+        # A crew keeps a run's state on itself, so each call gets a copy.
+        output = await in_thread(lambda: crew.copy().kickoff(inputs=inputs))
         return output.json_dict or output.pydantic or output.raw
 
-    parameters = {
-        **object_schema(dict.fromkeys(names, _TEXT), names),
-        "additionalProperties": crew is not stock,
+    names = _placeholders_in(crew.tasks, crew.agents)
+    return {"endpoint": run, "parameters": object_schema(dict.fromkeys(names, _TEXT), names)}
+
+
+def _of_our_crew(crew: Any) -> dict[str, Any]:
+    async def run(**inputs: Any) -> Any:
+        ended = await crew.akickoff(inputs)
+        record = getattr(ended, "run", ended)
+        is_clean = record.status == "success"
+        return (
+            record.output
+            if is_clean
+            else {"status": record.status, "warnings": record.warnings, "output": record.output}
+        )
+
+    plan: CrewPlan = crew.plan
+    names = _placeholders_in(
+        plan.tasks.values(), [plan.agents[name] for name in plan.members if name in plan.agents]
+    )
+    fields: dict[str, Any] = {
+        flow.source_field: {} for flow in plan.flows if flow.source == INPUTS and flow.source_field
     }
-    return {"endpoint": run, "parameters": parameters}
+    derived = object_schema({**fields, **dict.fromkeys(names, _TEXT)}, names)
+    return {"endpoint": run, "parameters": plan.settings.inputs or derived}
+
+
+def _placeholders_in(tasks: Iterable[Any], agents: Iterable[Any]) -> list[str]:
+    texts = [text for task in tasks for text in (task.description, task.expected_output, task.output_file)]
+    texts += [
+        getattr(agent, key, None) for agent in agents for key in ("role", "goal", "backstory", "instructions")
+    ]
+    return list(dict.fromkeys(placeholders(" ".join(filter(None, texts)))))
 
 
 def _plain(output: Any) -> Any:

@@ -1,5 +1,6 @@
 """What the requests to one gateway share. All that must outlive it is in the store."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,7 @@ class Gateway:
         self.ledger, self.metrics = "", CollectorRegistry()
         ProcessCollector(registry=self.metrics)
         reach.recorder.export_to(Metrics(self.metrics))
+        self._views: dict[int, tuple[ToolEntry, dict[str, Any]]] = {}
         self._listings: tuple[Registry | None, dict[Holder, bytes]] = (None, {})
 
     async def read_ledger_id(self) -> str:
@@ -76,10 +78,15 @@ class Gateway:
         if listed is not registry:
             self._listings = (registry, made := {})
         if holder not in made:
-            tools = [tool_view(tool) for tool in registry.tools.values() if self.shows(tool, holder)]
+            tools = [view for tool, view in self._views_of(registry) if self.shows(tool, holder)]
             agents = [agent_view(agent) for agent in registry.agents.values()]
             made[holder] = jsontext.dumps_sharing_gil({"tag": tag, "tools": tools, "agents": agents}).encode()
         return made[holder]
+
+    def _views_of(self, registry: Registry) -> Iterable[tuple[ToolEntry, dict[str, Any]]]:
+        known = self._views
+        self._views = views = {id(t): known.get(id(t)) or (t, tool_view(t)) for t in registry.tools.values()}
+        return views.values()
 
     def tag_for(self, holder: Holder, registry: Registry | None = None) -> str:
         return f"{self.replica.tag_of(registry or self.services.registry)}-{holder.digest}"

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.entries import entry
 from tests.support.gateway import Gateway, Relay
 
 
@@ -38,3 +39,21 @@ def quick(monkeypatch):
     monkeypatch.setattr("agent_reach_lc.gateway.app._TOKENS_POLL_S", 0.02)
     for module in ("connection", "deliveries"):
         monkeypatch.setattr(f"agent_reach_lc.client.{module}.PAUSES_S", (0, 0.01, 0.01, 0.01))
+
+
+def provider_token(tools="*", **provides):
+    return {"rights": ["call", "provide"], "act_for": "*", "provides": {"tools": tools, **provides}}
+
+
+@pytest.fixture
+def gateway(make, serve, server):
+    """A gateway that takes providers on 127.0.0.1."""
+    credentials = {name: {"type": "bearer", "token": f"{name}-secret-1"} for name in ("granted", "payroll")}
+    tokens = {
+        "team": provider_token(credentials="granted"),
+        "rival": provider_token(),
+        "narrow": provider_token("narrow.*"),
+        "ann": {},
+    }
+    reach = make(entry(server.url, "shop.list"), registry={"credentials": credentials})
+    return serve(reach, tokens, networks=("127.0.0.1",))

@@ -1,5 +1,7 @@
+import contextlib
 import json
 import os
+import sqlite3
 import threading
 from pathlib import Path
 
@@ -181,6 +183,20 @@ def test_no_secret_is_stored_and_a_replica_without_one_keeps_its_version(
         "Bearer hush-in-credential",
     )
     assert all(b"hush" not in stored.read_bytes() for stored in tmp_path.glob("reach.db*"))
+
+
+def test_a_store_that_loses_its_data_gets_the_served_version_back(
+    file, tmp_path, server, replicas, eventually
+):
+    first, second = replicas(file, write(tmp_path / "copy.json", entry(f"{server.url}/one")))
+    write(file, entry(server.url, "newer"))
+    first.client().catalog.reload()
+    eventually(lambda: "newer" in second.reach.tools)
+    first.stop()
+    with contextlib.closing(sqlite3.connect(tmp_path / "reach.db", timeout=30)) as database, database:
+        database.execute("DELETE FROM documents")
+    assert [version.number for version in second.client().catalog.versions()] == [2]
+    assert list(replicas(file)[0].reach.tools) == list(second.reach.tools) == ["newer"]
 
 
 def test_a_call_sees_one_version_or_the_other(file, server):

@@ -22,6 +22,11 @@ from agent_reach_lc.gateway.tokens import Tokens
 OWNER = "token-of-the-owner"
 
 
+def record(url, **keys):
+    """A provider's registration."""
+    return {"agent_id": "report", "description": "Write a weekly report.", "endpoint": url, **keys}
+
+
 class Reachable:
     def client(self, token=OWNER, **options):
         return ReachClient(self.url, token, **options)
