@@ -26,7 +26,7 @@ from agent_reach_lc.tasks.workshop import CONCURRENCY, LEASE_S, Workshop
 
 _ID = re.compile(r"t[0-9a-f]{21}")
 _JOB_NAME = re.compile(r"[\w:.-]{1,100}")
-_LONGEST_PAUSE_S = 0.25
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.25
 _WORKER_ANSWERS_S = 2.0
 
 
@@ -221,8 +221,10 @@ class Tasks:
                     self._workshop.resume(record)
                 if not left > 0 or (after is not None and record.last_event > after):
                     return record
-            # Looking less and less often adds at most a tenth to the wait.
-            await asyncio.sleep(min(max((time.monotonic() - began) / 10, 0.002), _LONGEST_PAUSE_S, left))
+            pause = min(max((time.monotonic() - began) / 3, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S, left)
+            # Only for a short task, as each such wait leaves a callback on its run.
+            if pause >= _LONGEST_PAUSE_S or not await self._workshop.until_run_ends(task_id, pause):
+                await asyncio.sleep(pause)
 
     async def _settled(self, record: TaskRecord) -> TaskRecord:
         """Give the worker of a stopped task a moment to say what had been sent."""
@@ -234,7 +236,8 @@ class Tasks:
 
     async def _response(self, task_id: str, record: TaskRecord | None) -> ReachResponse:
         if record:
-            await self._workshop.let_go(record)
+            if record.has_ended:  # Let its run tidy up, so that a program may exit at once.
+                await self._workshop.until_run_ends(record.id, _WORKER_ANSWERS_S)
             # Its owner may call again at once, and the ledger must know by then.
             if record.status in ("failed", "unknown") and await self._workshop.board.is_open(record.id):
                 await self._workshop.endings.wind_up(record)

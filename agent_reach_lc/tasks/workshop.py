@@ -132,10 +132,12 @@ class Workshop:
         await self.board.prune()
         return due
 
-    async def let_go(self, record: TaskRecord) -> None:
-        """Wait for the run of a task that has ended to tidy up, so that a program may exit at once."""
-        if record.has_ended and not self.broker and (run := self.started.get(record.id)):
-            await asyncio.wait([asyncio.wrap_future(run)], timeout=_BRIEFLY_S)
+    async def until_run_ends(self, task_id: str, seconds: float) -> bool:
+        """Wait at most this long for a task that runs in this process, and say whether it is one."""
+        if self.broker or (run := self.started.get(task_id)) is None:
+            return False
+        await asyncio.wait([asyncio.wrap_future(run)], timeout=seconds)
+        return True
 
     async def aclose(self) -> None:
         """Tasks that run in this process are waited for, as nothing else would finish them."""

@@ -11,11 +11,11 @@ except ImportError as error:
 from agent_reach_lc.store.redis.knowledge import RedisKnowledge
 from agent_reach_lc.store.redis.ledger import RedisLedger
 from agent_reach_lc.store.redis.link import Link
+from agent_reach_lc.store.redis.meters import RedisMeters
 from agent_reach_lc.store.redis.tables import (
     RedisCache,
     RedisDocuments,
     RedisHistory,
-    RedisMeters,
     RedisResults,
 )
 from agent_reach_lc.store.redis.traces import RedisTraces

@@ -8,7 +8,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
@@ -64,7 +64,11 @@ class Shelf:
         forks.watch(self)
 
     def after_fork(self) -> None:
-        self._locks = [threading.Lock() for _ in range(_LOCKS)]
+        self._locks = [threading.RLock() for _ in range(_LOCKS)]
+
+    def lock_of(self, field: str) -> AbstractContextManager[bool]:
+        """At one field, the threads of a process take turns, so that only processes race."""
+        return self._locks[hash(field) % _LOCKS]
 
     def key(self, part: str = "") -> str:
         return self.link.key(f"{self._name}:{part}" if part else self._name)
@@ -113,8 +117,7 @@ class Shelf:
             is_optional: Raise `StoreError` rather than grow past the limit.
         """
         deadline, pause = time.monotonic() + _PATIENCE_S, 0.0
-        # At one field, the threads of a process take turns, so that only processes race.
-        with self._locks[hash(query.fields[0]) % _LOCKS] if query.fields else nullcontext():
+        with self.lock_of(query.fields[0]) if query.fields else nullcontext():
             guessed = guess() if guess else None
             found = self.find(session, query) if guessed is None else guessed
             while time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""The store's simple concerns, on Redis: the cache, meters, history, cut results and documents."""
+"""The store's simple concerns, on Redis: the cache, history, cut results and documents."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,6 @@ from agent_reach_lc.store.redis.shelf import FOREVER, Found, Put, Query, Shelf, 
 T = TypeVar("T")
 
 MAX_EVENTS = 20_000
-_MOST_REMEMBERED = 10_000
 
 
 class RedisCache:
@@ -46,33 +45,6 @@ class RedisCache:
             )
 
         await self._link.run(work)
-
-
-class RedisMeters:
-    def __init__(self, link: Link) -> None:
-        self._link, self._shelf = link, Shelf(link, "meters", 256 << 20, share=0.05)
-        self._last_seen: Found = {}
-
-    async def update(
-        self, keys: Sequence[str], step: Callable[[list[Any]], tuple[T, list[Any] | None]], keep_until: float
-    ) -> T:
-        def change(found: Found) -> tuple[T, list[Put]]:
-            verdict, states = step([decoded(found.get(key)) for key in keys])
-            values = {key: encoded(state) for key, state in zip(keys, states or (), strict=False)}
-            self._last_seen.update({**found, **values})
-            return verdict, [
-                Put(k, value, keep_until) for k, value in values.items() if value != found.get(k)
-            ]
-
-        def work(session: Session) -> T:
-            return self._shelf.update(session, Query(keys), change, guess=guess)
-
-        def guess() -> Found:
-            return {key: value for key in keys if (value := self._last_seen.get(key))}
-
-        if len(self._last_seen) > _MOST_REMEMBERED:
-            self._last_seen.clear()
-        return await self._link.run(work)
 
 
 class DailyCounts:
