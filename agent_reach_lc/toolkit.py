@@ -1,11 +1,12 @@
 """`ReachToolkit`: a registry's tools, for LangChain or for CrewAI."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from langchain_core.tools import BaseTool, BaseToolkit
-from pydantic import ConfigDict, PrivateAttr, SkipValidation
+from langchain_core.tools import tool as as_tool
+from pydantic import ConfigDict, SkipValidation
 
 from agent_reach_lc.concurrency.collector import collector_paused
 from agent_reach_lc.interface import ReachLike
@@ -14,6 +15,7 @@ from agent_reach_lc.langchain.wrapping import entry_of
 from agent_reach_lc.offers.kits import every_tool, search_and_call
 from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.reach import Reach
+from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.loader import Source
 
 PROVIDER_LIMIT = 128
@@ -25,7 +27,6 @@ class ReachToolkit(BaseToolkit):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     reach: SkipValidation[Any]
-    _wrapped: set[str] = PrivateAttr(default_factory=set)
 
     def __init__(self, reach: ReachLike | None = None) -> None:
         """With no `reach`, the toolkit starts empty, for `wrap` to fill."""
@@ -141,17 +142,18 @@ class ReachToolkit(BaseToolkit):
     def _for_crewai(self, agent: str | None) -> Offers:
         return Offers(self.reach, agent=agent, strict=True, snake_case=True)
 
-    def wrap(self, tool: BaseTool, **entry: Any) -> BaseTool:
-        """Add a LangChain tool of your own to the registry, and return it as a registry tool.
+    def wrap(self, tool: BaseTool | Callable[..., Any], **entry: Any) -> BaseTool:
+        """Add a LangChain tool or a function of your own to the registry, and return it as a registry tool.
 
         Args:
             entry: Any keys of a registry entry, such as `read_only`, `return_schema` and `retry_policy`.
         """
         if not isinstance(self.reach, Reach):
             raise TypeError("wrap needs a local Reach. To share a tool through a gateway, use a provider.")
+        tool = tool if isinstance(tool, BaseTool) else as_tool(tool)
         declared = entry_of(tool, entry)
         tool_id = declared["tool_id"]
-        if tool_id in self.reach.tools and tool_id not in self._wrapped:
+        if tool_id in self.reach.tools and not _is_wrapped(self.reach.tools[tool_id]):
             raise ValueError(f"The registry already has a tool {tool_id!r}. Pass another tool_id=.")
         if "retry_policy" in entry and not entry.keys() & {"read_only", "idempotent"}:
             message = (
@@ -159,10 +161,13 @@ class ReachToolkit(BaseToolkit):
             )
             warnings.warn(message, stacklevel=2)
         self.reach.add({"tools": [declared]})
-        self._wrapped.add(tool_id)
         wrapped = self.get_tool(tool_id)
         wrapped.return_direct = tool.return_direct
         return wrapped
+
+
+def _is_wrapped(tool: ToolEntry) -> bool:
+    return getattr(getattr(tool.endpoint, "target", None), "__module__", None) == entry_of.__module__
 
 
 def _warn_if_too_many(count: int, advice: str) -> None:
