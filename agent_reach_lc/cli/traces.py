@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_reach_lc.cli.console import fail, say, say_json, say_table
-from agent_reach_lc.cli.options import AsJson, StoreUrl, open_store_alone
+from agent_reach_lc.cli.options import AsJson, StoreUrl, existing_store
 
 if TYPE_CHECKING:
-    from agent_reach_lc.reach import Reach
     from agent_reach_lc.tracing.data import Trace
+    from agent_reach_lc.tracing.reader import TraceReader
 
 _COLOURS = {"failed": "red", "unknown": "red", "partial": "yellow", "pending": "yellow"}
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -36,12 +38,12 @@ def traces(
 
     if tool and agent:
         fail("Give --tool or --agent, not both.")
-    with open_store_alone(store) as reach:
-        found = reach.traces.list(
+    with _reader(store) as recorded:
+        found = recorded.list(
             limit=limit, principal=principal, tool=tool, agent=agent, failed=failed, since=_moment(since)
         )
         if save:
-            _save(save, [trace for one in reversed(found) if (trace := reach.traces.get(one.trace_id))])
+            _save(save, [trace for one in reversed(found) if (trace := recorded.get(one.trace_id))])
             return
     if as_json:
         say_json([asdict(summary) for summary in found])
@@ -79,8 +81,8 @@ def trace(
     """Show one trace as a tree with times."""
     from agent_reach_lc.tracing.tree import duration, tree_of
 
-    with open_store_alone(store) as reach:
-        found = _find(reach, trace_id)
+    with _reader(store) as recorded:
+        found = _find(recorded, trace_id)
     if save:
         _save(save, [found])
     if html:
@@ -112,8 +114,8 @@ def stats(
     """Show each tool's success rate, latency, cache hits, tokens saved, weak matches and drift."""
     from agent_reach_lc.tracing.tree import duration, percent
 
-    with open_store_alone(store) as reach:
-        found, dropped = reach.traces.stats(days=days), reach.traces.dropped(days=days)
+    with _reader(store) as recorded:
+        found, dropped = recorded.stats(days=days), recorded.dropped(days=days)
     if as_json:
         say_json([asdict(tool) for tool in found])
     elif not found:
@@ -141,6 +143,18 @@ def stats(
         say(f"{dropped:,} spans were dropped, so these counts may be low.", style="yellow", err=True)
 
 
+@contextmanager
+def _reader(url: str | None) -> "Iterator[TraceReader]":
+    """With no `Reach`, which takes longer to import than a million spans take to list."""
+    from agent_reach_lc.store import open_store
+    from agent_reach_lc.tracing.outcomes import Outcomes
+    from agent_reach_lc.tracing.reader import TraceReader
+    from agent_reach_lc.tracing.recorder import Recorder
+
+    with closing(open_store(existing_store(url))) as store:
+        yield TraceReader(Recorder(False), store, Outcomes(store))
+
+
 def _moment(age: str | None) -> float:
     if age is None:
         return 0.0
@@ -149,14 +163,14 @@ def _moment(age: str | None) -> float:
     return time.time() - float(found[1]) * _UNITS_S[found[2]]
 
 
-def _find(reach: "Reach", wanted: str) -> "Trace":
-    if found := reach.traces.get(wanted):
+def _find(recorded: "TraceReader", wanted: str) -> "Trace":
+    if found := recorded.get(wanted):
         return found
-    latest = reach.traces.list(limit=1 if wanted == "last" else _SEARCHED_FOR_AN_ENDING)
+    latest = recorded.list(limit=1 if wanted == "last" else _SEARCHED_FOR_AN_ENDING)
     ids = [one.trace_id for one in latest if wanted == "last" or one.trace_id.endswith(wanted.lower())]
     if len(ids) > 1:
         fail(f"{len(ids)} traces end in {wanted!r}. Give more of the id.")
-    if not ids or not (found := reach.traces.get(ids[0])):
+    if not ids or not (found := recorded.get(ids[0])):
         fail(f"There is no trace {wanted!r} in this store. `reach traces` lists them.", 1)
     return found
 

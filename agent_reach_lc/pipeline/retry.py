@@ -34,7 +34,9 @@ def build(tool: ToolEntry, services: Services) -> Stage:
                 request.may_have_landed |= is_write and (attempt.sent or attempt.accepted)
                 raise
             response.retries, error = retries, response.error
-            if span := request.span:
+            if (error or retries) and (
+                span := request.span
+            ):  # A lone attempt that worked is the call itself.
                 status = response.upstream and response.upstream.status
                 tried = (started, time.time() - started, error and error.code, status)
                 span.facts.setdefault("attempts", []).append(tried)

@@ -12,7 +12,7 @@ from agent_reach_lc.redaction import redactor_for
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.shaping.size import rough_length
 from agent_reach_lc.tracing.ids import headers_for
-from agent_reach_lc.tracing.spans import OpenSpan, current_span, innermost, note_caller, recorder_of
+from agent_reach_lc.tracing.spans import OpenSpan, current_span, diverted, innermost, note_caller, recorder_of
 
 _LARGEST_REFUSED = 100_000
 _EXTRAS = ("retries", "tokens", "tokens_saved", "handle", "write_id", "task_id", "fallback_agent")
@@ -22,6 +22,7 @@ _read_extras = attrgetter(*["usage" if name == "tokens" else name for name in _E
 def around(call: Next, tool: ToolEntry | None, services: Services) -> Next:
     """`tool` is None for an id that names none."""
     recorder, known = recorder_of(services), _facts_of(tool, services) if tool else {}
+    is_for_replay = services.recorder.settings.replay or diverted.get() is not None
     strips = bool(tool and tool.return_schema.strip_fields)
 
     async def trace(request: ReachRequest) -> ReachResponse:
@@ -31,8 +32,10 @@ def around(call: Next, tool: ToolEntry | None, services: Services) -> Next:
         name = request.tool_id if tool else jsontext.shorten(str(request.tool_id), 100)
         span = request.span = OpenSpan(recorder, "call", name, caller, innermost())
         span.facts, span.strips = known.copy(), strips or span.strips
-        request.trace_id = span.run.trace_id
-        request.trace_headers = headers_for(request.trace_id, span.span_id, span.parent_id)
+        trace_id = request.trace_id = span.run.trace_id
+        request.trace_headers = headers_for(trace_id, span.span_id, span.parent_id)
+        if is_for_replay:
+            note_caller(span, caller)
         token = current_span.set(span)
         try:
             response = await call(request)
@@ -47,6 +50,8 @@ def around(call: Next, tool: ToolEntry | None, services: Services) -> Next:
         current_span.reset(token)
         _note_request(span, request, tool)
         _note_response(span, response)
+        if is_for_replay:
+            _note_unsent(span, response)
         span.end()
         return response
 
@@ -92,14 +97,12 @@ def _note_request(span: OpenSpan, request: ReachRequest, tool: ToolEntry | None)
             span.weight += (
                 len(value) if type(value) is str else 8 if type(value) is int else rough_length(value)
             )
-    elif request.arguments and not span.facts.get("attempts"):
+    elif request.arguments and not request.attempt.deadline:
         span.content["input"] = _as_refused(request.arguments)
     if secrets := request.attempt.secrets:
-        span.run.hidden += tuple(secret for secret in secrets if secret not in span.run.hidden)
+        span.run.learn(secrets)
     if request.stands_in_for:
         span.facts["fallback_for"] = request.stands_in_for.tool_id
-    if (recorder := span.destination) and recorder.settings.replay:
-        note_caller(span, request.caller)
 
 
 def _as_refused(arguments: Any) -> Any:
@@ -130,8 +133,6 @@ def _note_response(span: OpenSpan, response: ReachResponse) -> None:
         facts["warnings"] = [warning.partition(":")[0] for warning in response.warnings]
     if any(values := _read_extras(response)):
         facts.update((name, value) for name, value in zip(_EXTRAS, values, strict=True) if value)
-    if (recorder := span.destination) and recorder.settings.replay:
-        _note_unsent(span, response)
 
 
 def _note_unsent(span: OpenSpan, response: ReachResponse) -> None:

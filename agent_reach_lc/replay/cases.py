@@ -189,4 +189,4 @@ def _step_of(span: Span, under: int | None) -> Step:
 def message_of(kept: dict[str, Any]) -> Message:
     """Without the ids of tool calls, which differ from run to run."""
     calls = [{"name": call["name"], "args": call["args"]} for call in kept.get("tool_calls", ())]
-    return Message(role=kept["role"], content=kept["content"], tool_calls=calls)
+    return Message(role=kept.get("role", ""), content=kept.get("content", ""), tool_calls=calls)

@@ -13,7 +13,7 @@ from typing import Any, get_args
 from unittest.mock import patch
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.caller import current_caller
+from agent_reach_lc.caller import NOBODY, current_caller
 from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.errors import did_you_mean
@@ -21,7 +21,7 @@ from agent_reach_lc.pipeline import replay
 from agent_reach_lc.reach import Reach
 from agent_reach_lc.registry.loader import Source
 from agent_reach_lc.replay import calls, playback, starts
-from agent_reach_lc.replay.cases import Case, ReplayError, case_of
+from agent_reach_lc.replay.cases import Case, ReplayError, Step, case_of
 from agent_reach_lc.replay.changes import Comparison
 from agent_reach_lc.replay.report import CaseResult, Change, ChangeKind, Report
 from agent_reach_lc.replay.sets import ReplaySet, read_set, write_set
@@ -161,7 +161,7 @@ def _play(
         spans.current_span.set(None)
         playback.playing.set(player)
         replay.here.set(partial(calls.answer, player))
-        current_caller.set(starts.caller_of(case.caller if starter.runs_whole(case) else type(case.caller)()))
+        current_caller.set(starts.caller_of(case.caller) if starter.runs_whole(case) else NOBODY)
         return start()
 
     playback.strays.clear()
@@ -182,7 +182,7 @@ def _play(
     ]
 
 
-def _expected(case: Case, player: playback.Playback, is_whole: bool) -> list[Any]:
+def _expected(case: Case, player: playback.Playback, is_whole: bool) -> list[Step]:
     if not is_whole:
         return list(filter(starts.is_called_again, case.steps))
     return [step for number, step in enumerate(case.steps) if number not in player.skipped]
@@ -192,9 +192,9 @@ def _updated(case: Case, now: Case, is_whole: bool) -> Case:
     if is_whole:
         return case.model_copy(update={"steps": now.steps, "status": now.status, "answer": now.answer})
     # The model's steps stay as they were recorded, for a later replay that has the agent.
-    results = {(step.name, jsontext.digest(step.arguments)): [] for step in now.steps}  # type: ignore[var-annotated]
+    results: dict[tuple[str, str], list[Step]] = {}
     for step in now.steps:
-        results[step.name, jsontext.digest(step.arguments)].append(step)
+        results.setdefault((step.name, jsontext.digest(step.arguments)), []).append(step)
     steps = []
     for step in case.steps:
         again = starts.is_called_again(step) and results.get((step.name, jsontext.digest(step.arguments)))

@@ -11,7 +11,7 @@ from typing import Any
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.reach import Reach
-from agent_reach_lc.replay.cases import Case, Circumstances, ReplayError
+from agent_reach_lc.replay.cases import Case, Circumstances, ReplayError, Step
 from agent_reach_lc.shaping.budget import READ_TOOL
 
 
@@ -24,6 +24,10 @@ class Starter:
     model: Any
     is_live: bool
     folder: Path
+
+    def __post_init__(self) -> None:
+        # Asked now, as loading a case's own file gives the registry a crew.
+        self._has_crew = self.reach is not None and self.reach.crew is not None
 
     def runs_whole(self, case: Case) -> bool:
         return self.target is not None or case.entry in ("call", "act", "router", "crew")
@@ -49,7 +53,11 @@ class Starter:
         from agent_reach_lc.replay.on_langchain import RecordedModel, RecordedTextModel
 
         model = self.model
-        if not self.is_live and any(step.kind == "model" for step in case.steps):
+        # A router that has a model plans, so one that needs none and used none is given none.
+        needs_one = any(not (agent.llm or agent.target) for agent in reach.agents.values())
+        if not self.is_live and (
+            needs_one or case.entry == "crew" or any(s.kind == "model" for s in case.steps)
+        ):
             # A crew whose model was never offered a tool, though it used some, had them described in its prompt.
             wrote_calls = case.framework == "crewai" and not any(step.tools for step in case.steps)
             has_calls = any(step.kind in ("call", "tool") for step in case.steps)
@@ -58,7 +66,7 @@ class Starter:
             from agent_reach_lc.langchain.router import ReachRouter
 
             return ReachRouter(reach, model=model)
-        source = self.folder / case.source if case.source and reach.crew is None else None
+        source = self.folder / case.source if case.source and not self._has_crew else None
         if case.framework == "crewai":
             from agent_reach_lc.crewai.crew import ReachCrew
 
@@ -82,8 +90,8 @@ def caller_of(circumstances: Circumstances) -> Caller:
     return Caller.of(**dict(circumstances))
 
 
-def is_called_again(step: Any) -> bool:
-    return bool(step.kind == "call" or (step.kind == "tool" and step.name == READ_TOOL))
+def is_called_again(step: Step) -> bool:
+    return step.kind == "call" or (step.kind == "tool" and step.name == READ_TOOL)
 
 
 def _call_again(reach: Reach, case: Case) -> None:

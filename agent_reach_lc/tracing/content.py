@@ -3,17 +3,20 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.redaction import Redactor, redactor_for
 from agent_reach_lc.shaping.budget import READ_TOOL
-from agent_reach_lc.tracing.scrubbing import MAX_TEXT, Hider, as_json, clipped, mask, redactor_of
+from agent_reach_lc.tracing.scrubbing import MAX_TEXT, Hider, as_json, clipped, mask
 from agent_reach_lc.tracing.settings import Tracing
 from agent_reach_lc.tracing.spans import OpenSpan, Run
 
 MAX_ECHOES = 1000
 """The values of one run that are looked for outside their own fields."""
 _NOTHING = b"{}"
+_echo_redactor = lru_cache(maxsize=16)(Redactor)
 
 
 class Scrubber:
@@ -31,13 +34,15 @@ class Scrubber:
             for n, span in enumerate(spans):
                 if self._hider.may_apply(texts[n]):
                     texts[n] = self._without_fields(span, texts[n], found.setdefault(span.run, set()))
-            for run, values in found.items():
-                run.hidden += tuple(sorted(values - {*run.hidden}))[: max(MAX_ECHOES - len(run.hidden), 0)]
-        if secrets and not redactor_of(secrets).finds(everything.decode()):
+            for run, met in found.items():
+                run.hidden += tuple(sorted(met - {*run.hidden}))[: max(MAX_ECHOES - len(run.hidden), 0)]
+        if secrets and not redactor_for(secrets).finds(everything.decode()):
             secrets = ()
         for n, span in enumerate(spans):
-            if secrets or span.run.hidden:
-                texts[n] = _without_values(texts[n], secrets + span.run.hidden)
+            for values in (secrets, span.run.secrets):
+                texts[n] = _without_values(texts[n], redactor_for(values)) if values else texts[n]
+            if span.run.hidden:
+                texts[n] = _without_values(texts[n], _echo_redactor(span.run.hidden))
             if len(texts[n]) > MAX_TEXT and not self._settings.replay:
                 texts[n] = as_json(clipped(jsontext.loads(texts[n].decode())))
         return texts
@@ -74,8 +79,8 @@ class Scrubber:
         return as_json(masked)
 
 
-def _without_values(text: bytes, values: tuple[str, ...]) -> bytes:
-    redactor, decoded = redactor_of(values), text.decode()
+def _without_values(text: bytes, redactor: Redactor) -> bytes:
+    decoded = text.decode()
     if not redactor.finds(decoded):
         return text
     return as_json({side: redactor.value(value) for side, value in jsontext.loads(decoded).items()})

@@ -27,17 +27,19 @@ def label_for(*, tool: str | None = None, agent: str | None = None, failed: bool
 
 
 def parts_of(spans: Sequence[OpenSpan], contents: Sequence[bytes]) -> list[TracePart]:
+    """In the order in which their spans ended."""
+    parts: list[TracePart] = []
     groups: dict[tuple[str, str], list[tuple[OpenSpan, bytes]]] = {}
     for pair in zip(spans, contents, strict=True):
-        run = pair[0].run
-        groups.setdefault((run.trace_id, pair[0].principal or run.principal), []).append(pair)
-    parts = []
-    for (trace_id, principal), group in groups.items():
-        while len(group) > SPANS_IN_A_PART:
-            parts.append(_part(trace_id, principal, group[:SPANS_IN_A_PART]))
-            del group[:SPANS_IN_A_PART]
-        parts.append(_part(trace_id, principal, group))
-    return parts
+        span = pair[0]
+        key = span.run.trace_id, span.principal or span.run.principal
+        group = groups.pop(key, None) or []
+        group.append(pair)
+        if span.is_local_root or len(group) == SPANS_IN_A_PART:
+            parts.append(_part(*key, group))
+        else:
+            groups[key] = group
+    return parts + [_part(*key, group) for key, group in groups.items()]
 
 
 def _part(trace_id: str, principal: str, group: list[tuple[OpenSpan, bytes]]) -> TracePart:

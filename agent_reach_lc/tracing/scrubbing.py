@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import SchemaSerializer, core_schema
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.redaction import MASK, Redactor
+from agent_reach_lc.redaction import MASK
 
 # Narrower than what a registry's headers are judged by: a result's `key` or `page_token` is worth seeing.
 _ALWAYS = re.compile(
@@ -28,14 +28,17 @@ _SHORTEST_ECHO = 4
 _MAX_DEPTH = 64
 MAX_TEXT = 16_000
 MAX_CONTENT = 200_000
+_to_json = SchemaSerializer(
+    core_schema.any_schema(), {"ser_json_bytes": "base64", "ser_json_inf_nan": "strings"}
+).to_json
 
 
 def as_json(value: Any) -> bytes:
     """Anything at all. What has no JSON form goes by the name of its type, as its `repr` could hold a secret."""
     try:
-        return to_json(value, bytes_mode="base64", inf_nan_mode="strings", fallback=_type_name)
+        return _to_json(value, fallback=_type_name)
     except ValueError:
-        return to_json(_tamed(value, 0), inf_nan_mode="strings")
+        return _to_json(_tamed(value, 0))
 
 
 def _type_name(value: Any) -> str:
@@ -138,11 +141,6 @@ def mask(value: Any, found: set[str]) -> Any:
         elif type(leaf) in (str, int) and len(text := str(leaf)) >= _SHORTEST_ECHO and text != MASK:
             found.add(text[:MAX_TEXT])
     return MASK
-
-
-@lru_cache(maxsize=64)
-def redactor_of(values: tuple[str, ...]) -> Redactor:
-    return Redactor(values)
 
 
 def clipped(value: Any, room: int = MAX_CONTENT) -> Any:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from agent_reach_lc.tracing.recorder import Recorder
 
 _MAX_HELD = 500
+_MAX_SECRETS = 64
 _opened = itertools.count()
 _holding = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -40,11 +41,13 @@ class Run:
     Attributes:
         is_provisional: Nobody has seen its id yet, so a user's own may still take its place.
         diverted: Where a replay sends all of its spans.
-        hidden: Secrets and hidden fields' values met so far, which are masked wherever else they turn up.
+        secrets: Those that its latest calls have used, and `hidden` the values of hidden fields met so far.
+            Both are masked wherever else in the run they turn up.
     """
 
     __slots__ = (
-        "diverted", "held", "hidden", "is_over", "is_provisional", "lost", "principal", "recorder", "trace_id",
+        "diverted", "held", "hidden", "is_over", "is_provisional", "lost", "principal", "recorder", "secrets",
+        "trace_id",
     )  # fmt: skip
 
     def __init__(self, recorder: "Recorder | None", caller: Caller) -> None:
@@ -52,7 +55,8 @@ class Run:
         self.recorder, self.principal = self.diverted or recorder, caller.principal_id
         self.trace_id = str(caller.trace_id or new_trace_id())
         self.is_provisional, self.is_over = recorder is None and not caller.trace_id, False
-        self.held: list[OpenSpan] = []
+        self.held: tuple[OpenSpan, ...] = ()
+        self.secrets: tuple[str, ...] = ()
         self.hidden: tuple[str, ...] = ()
         self.lost = 0
         if self.diverted and recorder:
@@ -74,22 +78,29 @@ class Run:
             self.recorder = recorder
             self.release()
 
+    def learn(self, secrets: tuple[str, ...]) -> None:
+        with _holding:
+            # A signature is a secret too, and is new with each call.
+            self.secrets = (*(known for known in self.secrets if known not in secrets), *secrets)[
+                -_MAX_SECRETS:
+            ]
+
     def hold(self, span: "OpenSpan") -> bool:
         """Says whether the span now waits for the run's end or its recorder."""
         with _holding:
             # A value to hide may be in a prompt before it is seen in a field, so such a run is written whole.
-            recorder = span.destination
+            recorder = self.diverted or span.recorder or self.recorder
             if self.is_over or (recorder and not recorder.settings.hide):
                 return False
             if len(self.held) < _MAX_HELD:
-                self.held.append(span)
+                self.held += (span,)
                 return True
             self.lost += recorder is None
             return False
 
     def release(self, *, is_over: bool = False) -> None:
         with _holding:
-            held, lost, self.held, self.lost = self.held, self.lost, [], 0
+            held, lost, self.held, self.lost = self.held, self.lost, (), 0
             self.is_over |= is_over
         if lost and self.recorder:
             self.recorder.drop(lost)
@@ -139,10 +150,6 @@ class OpenSpan:
         return self.run.trace_id
 
     @property
-    def destination(self) -> "Recorder | None":
-        return self.run.diverted or self.recorder or self.run.recorder
-
-    @property
     def caller(self) -> Caller:
         """Its place, for work in another process or in a thread that inherits no context."""
         self.run.is_provisional = False
@@ -182,7 +189,10 @@ class OpenSpan:
         self.submit()
 
     def submit(self) -> None:
-        if (self.run.is_over or not self.run.hold(self)) and (recorder := self.destination):
+        run = self.run
+        if (run.is_over or not run.hold(self)) and (
+            recorder := run.diverted or self.recorder or run.recorder
+        ):
             recorder.put(self)
 
 

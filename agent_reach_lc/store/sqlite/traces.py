@@ -40,14 +40,19 @@ class SqliteTraces:
     ) -> None:
         def work(connection: Connection) -> None:
             (last,) = connection.execute("SELECT coalesce(max(id), 0) FROM heads").fetchone()
-            heads, bodies = [], []
+            heads: list[Any] = []
+            bodies: list[Any] = []
             for number, (trace_id, principal, at, labels, summary, body) in enumerate(parts, last + 1):
-                heads.append((number, trace_id, principal, at, "\n".join(labels), summary))
-                bodies.append((number, body))
-            _insert(connection, "heads", heads)
-            _insert(connection, "bodies", bodies)
+                heads += number, trace_id, principal, at, "\n".join(labels), summary
+                bodies += number, body
+            _insert(connection, "heads", 6, heads)
+            _insert(connection, "bodies", 2, bodies)
             _insert(
-                connection, "tallies", tallies, "ON CONFLICT DO UPDATE SET amount = amount + excluded.amount"
+                connection,
+                "tallies",
+                4,
+                list(chain.from_iterable(tallies)),
+                "ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
             )
             self._expire(connection, keep_s, max_bytes)
             _shrink(connection, max_bytes)
@@ -112,17 +117,18 @@ class SqliteTraces:
         return totals
 
 
-def _insert(connection: Connection, table: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+def _insert(connection: Connection, table: str, width: int, values: list[Any], conflict: str = "") -> None:
     """Many rows to a statement. `executemany` gives up the GIL for each, and a busy program is slow to return it."""
     done, count = 0, _ROWS_AT_ONCE
-    while done < len(rows):
+    while done < len(values):
         # Powers of two, so that a few cached statements serve any batch.
-        while count > len(rows) - done:
+        while count * width > len(values) - done:
             count //= 2
-        places = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
-        values = list(chain.from_iterable(rows[done : done + count]))
-        connection.execute(f"INSERT INTO {table} VALUES {places} {conflict}", values)
-        done += count
+        places = ",".join([f"({','.join('?' * width)})"] * count)
+        connection.execute(
+            f"INSERT INTO {table} VALUES {places} {conflict}", values[done : done + count * width]
+        )
+        done += count * width
 
 
 def _shrink(connection: Connection, max_bytes: int) -> None:
