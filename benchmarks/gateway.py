@@ -11,6 +11,7 @@ figure is the median round. CPU time is the server's, for one call.
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import sys
 import tempfile
@@ -44,6 +45,7 @@ CASES = (
     ("Write, 200 B", "write", 200, 256, 32),
     ("Read, 200 KB", "read", 200_000, 16, 8),
 )
+ORDERS = map(str, itertools.count())
 Driver = Callable[[str, int], Awaitable[Round]]
 
 
@@ -70,7 +72,7 @@ async def official(url: str) -> AsyncIterator[Driver]:
 
         async def driver(tool: str, size: int) -> Round:
             async def call() -> None:
-                assert not (await client.call_tool(tool, {"size": size})).is_error
+                assert not (await client.call_tool(tool, {"size": size, "order": next(ORDERS)})).is_error
 
             return rounds_of(call)
 
@@ -84,7 +86,7 @@ async def reach_client(url: str) -> AsyncIterator[Driver]:
 
         async def driver(tool: str, size: int) -> Round:
             async def call() -> None:
-                response = await client.ainvoke(tool, {"size": size})
+                response = await client.ainvoke(tool, {"size": size, "order": next(ORDERS)})
                 assert (response.status, response.source) == ("success", "live"), response
 
             return rounds_of(call)
@@ -101,7 +103,7 @@ COMPARISONS = {
 
 def write_registry(path: Path, base: str, tools: int) -> Path:
     named = [("read", "GET"), ("write", "POST"), *((f"other{n}", "GET") for n in range(tools - 2))]
-    shared = {"description": "Rows.", "parameters": {"size": "integer"}}
+    shared = {"description": "Rows.", "parameters": {"size": "integer", "order": "string"}}
     entries = [
         {**shared, "tool_id": name, "endpoint": f"{method} {base}/rows/{{size}}"} for name, method in named
     ]

@@ -4,9 +4,14 @@ import socket
 from collections.abc import Callable
 from pathlib import Path
 
-import uvicorn
-from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from agent_reach_lc.errors import MissingExtra
+
+try:
+    import uvicorn
+    from starlette.types import ASGIApp
+    from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+except ImportError as error:
+    raise MissingExtra("gateway") from error
 
 MAX_HEAD_BYTES = 65_536
 # Longer than clients' and load balancers' own, or a request could be sent down a connection as it closes.

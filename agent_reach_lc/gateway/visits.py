@@ -14,6 +14,7 @@ from agent_reach_lc.gateway.rights import Holder, Right
 from agent_reach_lc.gateway.state import Gateway
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.reach import Reach
+from agent_reach_lc.shaping.size import rough_length
 from agent_reach_lc.tracing.ids import caller_from
 
 HOLDER, BODY, GATEWAY = "reach.holder", "reach.body", "reach.gateway"
@@ -74,7 +75,7 @@ class Visit(Request):
             response.upstream = (
                 None  # Its secrets are masked, but it still maps the network behind the gateway.
             )
-        if response.handle is None:
+        if response.handle is None or rough_length(response.data, jsontext.LARGE_TEXT) <= jsontext.LARGE_TEXT:
             return reply(response)
         fields = {name: getattr(response, name) for name in response.__slots__}
         return reply((await in_thread(jsontext.dumps_sharing_gil, fields)).encode())

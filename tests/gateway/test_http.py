@@ -179,3 +179,12 @@ def test_serve_over_tls_with_tokens_that_can_be_revoked(registry, tmp_path, monk
 def test_serve_says_why_it_cannot_start(registry, server):
     code, said = reach("serve", "-r", registry, "--port", server.server_port)
     assert code == 2 and "already in use" in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize("missing", ["fastapi", "httptools"])
+def test_serve_names_the_extra_that_it_lacks(registry, missing):
+    program = f"import sys; sys.modules[{missing!r}] = None; from agent_reach_lc.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "serve", "-r", registry], capture_output=True, text=True
+    )
+    assert done.returncode == 2 and done.stderr.startswith('This needs the "gateway" extra.')
