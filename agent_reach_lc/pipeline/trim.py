@@ -53,7 +53,7 @@ class Trimmer:
             response.doubt(
                 "no_fields_matched", f"None of the expected fields is in the reply. Its fields: {listed}."
             )
-        response.removed = removed_fields(whole, data)
+        response.removed = removed_fields(whole, data)  # type: ignore[misc]  # It is the base class's slot.
         if self._limits:
             data, lengths = limit_items(data, self._limits)
             for path, length in lengths.items():
