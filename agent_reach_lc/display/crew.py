@@ -1,11 +1,12 @@
 """A crew as a diagram of its tasks, and a run as a table of what each did."""
 
+from collections.abc import Iterator
 from itertools import groupby, islice
 
-from agent_reach_lc import jsontext
 from agent_reach_lc.display.diagram import Card, diagram
 from agent_reach_lc.display.markup import Content, tag
 from agent_reach_lc.display.parts import (
+    as_text,
     badge,
     block,
     count,
@@ -27,7 +28,7 @@ MAX_TASKS = 40
 _MAX_WRITES = 50
 
 
-def crew_view(plan: CrewPlan, run: RunRecord | None = None) -> Content:
+def crew_view(plan: CrewPlan, run: RunRecord | None = None) -> Iterator[Content]:
     """With a run, each task is coloured by how it ended."""
     yield heading(
         ["Crew", None if plan.settings.name == "crew" else [" ", name(plan.settings.name)]],
@@ -49,7 +50,7 @@ def crew_view(plan: CrewPlan, run: RunRecord | None = None) -> Content:
         rows.insert(0, [Card(INPUTS, [_line("inputs", listed(inputs))], "quiet", listed(inputs, 30))])
     if rows:
         yield diagram(rows, {ends: listed(fields) for ends, fields in flows.items()})
-    yield more(len(plan.tasks) - MAX_TASKS, "task", "`reach crew show` lists them all.")
+    yield more(len(plan.tasks) - MAX_TASKS, "task", "crew.plan.tasks has them all.")
 
 
 def _flows(plan: CrewPlan, tasks: list[TaskEntry]) -> dict[tuple[str, str], dict[str, None]]:
@@ -64,7 +65,7 @@ def _flows(plan: CrewPlan, tasks: list[TaskEntry]) -> dict[tuple[str, str], dict
             if is_implied and plan.stage_of[flow.source] < plan.stage_of[task.task_id] - 1:
                 continue
             fields = found.setdefault((flow.source, task.task_id), {})
-            fields.update({flow.field: None} if flow.field else {})
+            fields.update({flow.source_field or flow.field: None} if flow.field else {})
     return found
 
 
@@ -73,7 +74,7 @@ def _card(plan: CrewPlan, task: TaskEntry, record: TaskRecord | None) -> Card:
     unnamed = "chosen by the manager" if plan.is_hierarchical else "routed at kickoff"
     facts = {
         "agent": task.agent or unnamed,
-        "fallback": listed(dict.fromkeys(filter(None, [task.fallback, agent and agent.fallback]))),
+        "fallback": listed(dict.fromkeys(filter(None, [task.fallback, agent.fallback if agent else None]))),
         "tools": listed(task.tools or (agent.tools if agent else ())),
         "sees": _seen(plan, task),
         "gives": listed(fields_of(plan.output_schema(task))),
@@ -97,14 +98,16 @@ def _seen(plan: CrewPlan, task: TaskEntry) -> str:
     if (schema := plan.input_schema(task)) is not None:
         return f"only {listed(fields)}" if (fields := fields_of(schema)) else ""
     context = plan.context_of(task)
-    return "all earlier outputs" if task.context is None and len(context) > 1 else listed(context)
+    if task.context is None and len(context) > 1:
+        return "all earlier outputs"
+    return f"the output of {listed(context)}" if context else ""
 
 
 def _line(role: str, text: str) -> Content:
     return [tag("span", "role muted", role), " ", shorten(text, 100)]
 
 
-def run_view(run: RunRecord) -> Content:
+def run_view(run: RunRecord) -> Iterator[Content]:
     writes = run.writes
     marks = [status_badge(run.status), badge("degraded", "warn") if run.degraded else None]
     yield heading(["Crew run", marks], count(len(run.tasks), "task"), count(len(writes), "write"))
@@ -123,15 +126,11 @@ def _task_row(task: TaskRecord) -> list[Content]:
     return [
         [name(task.task_id), status_badge(task.status)],
         name(task.agent or ""),
-        None if task.output is None else block(_whole(task.output), 4000),
+        None if task.output is None else block(as_text(task.output), 4000),
         duration(task.duration_ms),
     ]
 
 
-def _whole(output: object) -> str:
-    return output if isinstance(output, str) else jsontext.dumps(output)
-
-
 def _write_row(write: Write) -> list[Content]:
     marks = [status_badge(write.status), badge(write.error) if write.error else None]
-    return [[name(write.tool), marks], name(write.agent or ""), shorten(_whole(write.arguments), 300)]
+    return [[name(write.tool), marks], name(write.agent or ""), shorten(as_text(write.arguments), 300)]

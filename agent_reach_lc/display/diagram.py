@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent_reach_lc.display.markup import Content, Html, tag
 
-_WIDTH, _LINE, _PADDING = 280, 20, 16
+_WIDTH, _LINE, _PADDING = 264, 20, 16
 _BESIDE, _BELOW, _LANE = 20, 48, 12
 
 
@@ -47,11 +47,12 @@ def diagram(rows: Sequence[Sequence[Card]], arrows: Mapping[tuple[str, str], str
         sources = [source for source, end in arrows if end == target]
         far = {source for source in sources if box.row > row_of[source] + 1}
         # From left to right as they come, so that arrows do not cross.
-        sources.sort(key=lambda source: -lanes[source] - margin if source in far else boxes[source].left)
+        sources.sort(key=lambda source: lanes[source] - margin if source in far else boxes[source].left)
         step = min(28, _WIDTH / (len(sources) + 1))
         for number, source in enumerate(sources):
             end = box.middle + (number - (len(sources) - 1) / 2) * step
-            paths.append(_arrow(boxes[source], box, end, lanes[source] if source in far else None))
+            detour = (lanes[source], box.top - 14 - 6 * min(number, 3)) if source in far else None
+            paths.append(_arrow(boxes[source], box, end, detour))
             if len(sources) == 1 and (label := arrows[source, target]):
                 place = f"left:{end + 10:g}px;top:{box.top - 20}px;max-width:{_WIDTH // 2 - 10}px"
                 labels.append(tag("span", "flow line muted", label, style=place, title=label))
@@ -79,11 +80,12 @@ def _card(card: Card, box: _Box) -> Html:
     return tag("div", f"card {card.tone}", lines, style=place, title=card.tooltip)
 
 
-def _arrow(source: _Box, target: _Box, end: float, lane: int | None) -> Html:
+def _arrow(source: _Box, target: _Box, end: float, detour: tuple[int, int] | None) -> Html:
+    """`detour` is the lane, and the height at which the arrow leaves it."""
     tip = target.top - 1
-    if lane is None:
-        bend = source.bottom + _BELOW // 3
-        course = f"M{source.middle:g} {source.bottom}C{source.middle:g} {bend + 10} {end:g} {bend - 6} {end:g} {tip - 8}"
+    if detour is None:
+        start, bend = source.middle, source.bottom + _BELOW // 3
+        course = f"M{start:g} {source.bottom}C{start:g} {bend + 10} {end:g} {bend - 6} {end:g} {tip - 8}"
     else:
-        course = f"M{source.left + 24:g} {source.bottom}v10H{lane}V{tip - 14}H{end:g}"
+        course = f"M{source.left + 24:g} {source.bottom}v10H{detour[0]}V{detour[1]}H{end:g}"
     return tag("path", "edge", d=f"{course}V{tip}m-4 -6l4 6l4 -6")

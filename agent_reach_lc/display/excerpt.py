@@ -10,7 +10,7 @@ from agent_reach_lc.display.parts import count
 
 _MAX_LINES = 150
 _MAX_DEPTH = 8
-_KEYS, _ITEMS, _CHARACTERS = 40, 2, 160
+_KEYS, _SCALARS, _CHARACTERS = 40, 3, 160
 _UNITS = {list: "item", dict: "field", str: "character"}
 
 
@@ -32,15 +32,14 @@ def _lines(value: Any, removed: Mapping[str, Any], key: str, depth: int) -> Iter
         return
     yield f"{indent}{key}{opening}"
     if isinstance(value, dict):
+        shown, noun = _KEYS, "more field"
         yield from _fields(value, removed, depth + 1)
     else:
-        for number, item in enumerate(value[:_ITEMS]):
-            yield from _lines(item, {} if number else removed, "", depth + 1)
-    left_out, noun = (
-        (len(value) - _KEYS, "field") if isinstance(value, dict) else (len(value) - _ITEMS, "item")
-    )
-    if left_out > 0:
-        yield tag("span", "muted", f"{indent}  … {count(left_out, f'more {noun}')}")
+        shown, noun = 1 if value and isinstance(value[0], dict | list) else _SCALARS, "more item"
+        for item in value[:shown]:
+            yield from _lines(item, removed, "", depth + 1)
+    if len(value) > shown:
+        yield tag("span", "muted", f"{indent}  … {count(len(value) - shown, noun)}")
     yield f"{indent}{closing}"
 
 

@@ -6,7 +6,7 @@ from importlib.resources import files
 from itertools import islice
 
 from agent_reach_lc.display.markup import Content, Html, source_of, tag
-from agent_reach_lc.jsontext import shorten
+from agent_reach_lc.jsontext import dumps, shorten
 
 NAME_LENGTH = 80
 _TONES = {
@@ -77,6 +77,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else dumps(value)
+
+
+def retries(number: int) -> str:
+    return "1 retry" if number == 1 else f"{number:,} retries"
+
+
 def listed(names: Collection[str], limit: int = 8) -> str:
     shown = ", ".join(shorten(one, 40) for one in islice(names, limit))
     return shown + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
@@ -111,7 +119,8 @@ def bar(share: float, tone: str = "info", *, start: float = 0.0) -> Html:
 
 
 def track(*bars: Html | None, title: str | None = None) -> Html:
-    return tag("span", "track", bars, title=title)
+    """Its space keeps its neighbours apart in an untrusted notebook, which drops the styles."""
+    return tag("span", "track", bars, " ", title=title)
 
 
 def gauge(label: str, *bars: Html | None, title: str | None = None) -> Html:
@@ -120,5 +129,7 @@ def gauge(label: str, *bars: Html | None, title: str | None = None) -> Html:
 
 def legend(**tones: str) -> Html:
     return tag(
-        "div", "legend muted", ([tag("span", f"key {tone}"), text, " "] for tone, text in tones.items())
+        "div",
+        "legend muted",
+        (tag("span", "", tag("span", f"key {tone}"), f"{text} ") for tone, text in tones.items()),
     )

@@ -1,5 +1,7 @@
 """A ranking: each match with its score, and the parts that made it."""
 
+from collections.abc import Iterator
+
 from agent_reach_lc.discovery.score import WEAK_SCORE, Match, Ranking
 from agent_reach_lc.display.markup import Content
 from agent_reach_lc.display.parts import badge, bar, count, gauge, heading, listed, more, muted, name, table
@@ -8,7 +10,7 @@ from agent_reach_lc.jsontext import shorten
 MAX_ROWS = 50
 
 
-def ranking_view(ranking: Ranking) -> Content:
+def ranking_view(ranking: Ranking) -> Iterator[Content]:
     yield heading(f"“{shorten(ranking.intent, 200)}”", count(len(ranking), "match"))
     if not ranking:
         yield muted("No tool fits. With threshold=0, anything that matches at all is listed.")

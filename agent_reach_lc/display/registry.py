@@ -18,7 +18,9 @@ _MAX_ARGUMENTS = 15
 _DESCRIPTION = 140
 
 
-def registry_view(title: str, tools: Mapping[str, ToolEntry], agents: Mapping[str, AgentEntry]) -> Content:
+def registry_view(
+    title: str, tools: Mapping[str, ToolEntry], agents: Mapping[str, AgentEntry]
+) -> Iterator[Content]:
     writes = sum(not tool.is_read for tool in tools.values())
     yield heading(
         title,
@@ -41,7 +43,7 @@ def registry_view(title: str, tools: Mapping[str, ToolEntry], agents: Mapping[st
 
 def _domains(tools: Mapping[str, ToolEntry]) -> Content:
     sizes = Counter(tool.domain for tool in tools.values() if tool.domain)
-    largest = (badge(f"{shorten(domain, 40)} {size:,}") for domain, size in sizes.most_common(_MAX_DOMAINS))
+    largest = (badge(f"{shorten(domain, 40)} ({size:,})") for domain, size in sizes.most_common(_MAX_DOMAINS))
     return tag("div", "head", largest, more(len(sizes) - _MAX_DOMAINS, "domain")) if sizes else None
 
 

@@ -1,5 +1,7 @@
 """A replay's report: what changed in each case."""
 
+from collections.abc import Iterator
+
 from agent_reach_lc.display.markup import Content, tag
 from agent_reach_lc.display.parts import badge, block, count, heading, more, name, notice, pairs
 from agent_reach_lc.jsontext import shorten
@@ -9,7 +11,7 @@ MAX_CASES = 25
 _MAX_CHANGES = 5
 
 
-def report_view(report: Report) -> Content:
+def report_view(report: Report) -> Iterator[Content]:
     failed = sum(not case.ok for case in report.cases)
     verdict = badge("no regression", "good") if report.ok else badge(f"{failed:,} regressed", "bad")
     yield heading(["Replay", verdict], count(len(report.cases), "case"), count(len(report.changes), "change"))
@@ -20,7 +22,7 @@ def report_view(report: Report) -> Content:
     yield more(len(report.cases) - MAX_CASES, "case", "print(report) lists them all.")
 
 
-def _case(case: CaseResult) -> Content:
+def _case(case: CaseResult) -> Iterator[Content]:
     verdict = ("failed", "bad") if not case.ok else ("changed", "warn") if case.changes else ("same", "good")
     yield tag(
         "div", "label", name(case.name), badge(*verdict), None if case.is_whole else badge("its calls only")

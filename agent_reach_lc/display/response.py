@@ -1,5 +1,7 @@
 """A response: the reply before trimming, beside what the model sees."""
 
+from collections.abc import Iterator
+
 from agent_reach_lc.display.excerpt import excerpt
 from agent_reach_lc.display.markup import Content, tag
 from agent_reach_lc.display.parts import (
@@ -12,6 +14,7 @@ from agent_reach_lc.display.parts import (
     name,
     notices,
     pairs,
+    retries,
     status_badge,
     track,
 )
@@ -23,7 +26,7 @@ from agent_reach_lc.tracing.tree import duration
 MAX_TEXT = 20_000
 
 
-def response_view(response: ReachResponse) -> Content:
+def response_view(response: ReachResponse) -> Iterator[Content]:
     marks = [
         status_badge(response.status),
         badge(response.error.code, "bad" if response.status != "pending" else "") if response.error else None,
@@ -33,7 +36,7 @@ def response_view(response: ReachResponse) -> Content:
     yield heading(
         [name(response.tool_id or "response"), marks],
         duration(response.duration_ms) if response.duration_ms else None,
-        count(response.retries + 1, "attempt") if response.retries else None,
+        retries(response.retries) if response.retries else None,
         f"{count(response.tokens_saved, 'token')} saved" if response.tokens_saved else None,
     )
     if response.ok:  # Otherwise they are the text.
@@ -49,17 +52,21 @@ def _token_bars(before: int, after: int) -> Content:
         [
             tag("span", "muted", label),
             track(bar(tokens / before, tone)),
-            tag("span", "number", f"≈ {count(tokens, 'token')}"),
+            tag("span", "number", f"≈ {count(tokens, 'token')} "),
         ]
         for label, tokens, tone in (("Before", before, "quiet"), ("After", after, "info"))
     )
     return tag("div", "tokens", rows)
 
 
-def _sides(response: ReachResponse) -> Content:
+def _sides(response: ReachResponse) -> Iterator[Content]:
     # What a fallback tool removed was named before the first tool's `strip_fields` were applied.
     removed = {} if response.source == "fallback" else getattr(response, "removed", {})
-    has_before = response.ok and response.data is not None and bool(removed or response.handle)
+    has_before = (
+        response.ok
+        and response.data is not None
+        and bool(removed or response.handle or response.tokens_saved)
+    )
     if has_before:
         label = "Before: the reply" + (", with what was removed" if removed else "")
         yield tag("div", "", tag("div", "label", label), excerpt(response.data, removed))

@@ -3,19 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 from agent_reach_lc.display.markup import Content, Html
-from agent_reach_lc.display.parts import badge, bar, count, gauge, heading, legend, more, muted, name, table
+from agent_reach_lc.display.parts import (
+    badge,
+    bar,
+    count,
+    gauge,
+    heading,
+    legend,
+    more,
+    muted,
+    name,
+    retries,
+    table,
+)
 from agent_reach_lc.tracing.data import ToolStats
 from agent_reach_lc.tracing.tree import duration, percent
 
 MAX_ROWS = 50
 
 
-def stats_view(stats: Sequence[ToolStats]) -> Content:
+def stats_view(stats: Sequence[ToolStats]) -> Iterator[Content]:
     yield heading(
         "Stats",
         count(len(stats), "tool"),
         count(sum(tool.calls for tool in stats), "call"),
-        f"{sum(tool.failed for tool in stats):,} failed",
+        f"{sum(tool.failed + tool.unknown for tool in stats):,} failed or unknown",
         f"{count(sum(tool.tokens_saved for tool in stats), 'token')} saved",
     )
     if not stats:
@@ -23,9 +35,9 @@ def stats_view(stats: Sequence[ToolStats]) -> Content:
         return
     shown = stats[:MAX_ROWS]
     most, slowest = max(tool.calls for tool in shown) or 1, max(tool.p95_ms for tool in shown) or 1
-    rows = (
+    rows: Iterator[list[Content]] = (
         [
-            [name(tool.tool_id)],
+            name(tool.tool_id),
             _calls(tool, most),
             percent(tool.success_rate),
             _latency(tool, slowest),
@@ -61,11 +73,11 @@ def _latency(tool: ToolStats, slowest: float) -> Html:
 
 def _remarks(tool: ToolStats) -> Iterator[Content]:
     for number, text, tone in (
-        (tool.unknown, count(tool.unknown, "unknown write"), "bad"),
+        (tool.unknown, f"{tool.unknown:,} unknown", "bad"),
         (tool.drift, f"{tool.drift:,} drifted", "warn"),
         (tool.weak_matches, count(tool.weak_matches, "weak match"), "warn"),
         (tool.fallbacks, count(tool.fallbacks, "fallback"), "warn"),
-        (tool.retries, f"{tool.retries:,} {'retry' if tool.retries == 1 else 'retries'}", ""),
+        (tool.retries, retries(tool.retries), ""),
         (tool.cache_hits, count(tool.cache_hits, "cache hit"), ""),
     ):
         if number:

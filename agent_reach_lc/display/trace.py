@@ -1,12 +1,13 @@
 """A trace as a waterfall, and a list of traces."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
-from agent_reach_lc import jsontext
 from agent_reach_lc.display.markup import Content, Html, tag
 from agent_reach_lc.display.parts import (
+    as_text,
     badge,
     bar,
     block,
@@ -36,7 +37,7 @@ _MAX_INDENT = 12
 _TONES = {"model": "model", "call": "info", "tool": "info", "search": "info", "attempt": "faint"}
 
 
-def trace_view(trace: Trace, *, max_spans: int = MAX_SPANS) -> Content:
+def trace_view(trace: Trace, *, max_spans: int = MAX_SPANS) -> Iterator[Content]:
     about, steps = trace.summary, _steps(trace)
     yield heading(
         ["Trace of ", name(about.name or about.kind), status_badge(about.status)],
@@ -50,7 +51,7 @@ def trace_view(trace: Trace, *, max_spans: int = MAX_SPANS) -> Content:
         yield notice("This trace is very long, so only its last spans were read.")
     shown = _chosen(steps, max_spans)
     if len(shown) < len(steps):
-        advice = "`reach trace ID` lists them all."
+        advice = "print(trace) lists them all."
         yield notice(
             f"Of {len(steps):,} spans, {len(shown):,} are shown: failed, outer and slow ones. {advice}"
         )
@@ -58,7 +59,7 @@ def trace_view(trace: Trace, *, max_spans: int = MAX_SPANS) -> Content:
     total = max((_offset(span, start) + span.duration_ms for _, span in steps), default=0.0) or 1.0
     room = max_spans * _CONTENT_PER_SPAN // max(sum(len(span.content) for _, span in shown), 1)
     ticks = tag(
-        "span", "axis", (tag("span", "", text) for text in ("0", duration(total / 2), duration(total)))
+        "span", "axis", (tag("span", "", f" {text}") for text in ("0", duration(total / 2), duration(total)))
     )
     axis = tag("div", "step muted", tag("span", "line kind", shorten(about.trace_id, 80)), ticks)
     yield tag("div", "scroll", axis, (_row(depth, span, start, total, room) for depth, span in shown))
@@ -109,32 +110,36 @@ def _chosen(steps: list[tuple[int, Span]], limit: int) -> list[tuple[int, Span]]
 
 
 def _row(depth: int, span: Span, start: float, total: float, room: int) -> Html:
-    is_clean = span.status == "success"
-    tone = _TONES.get(span.kind, "quiet") if is_clean else tone_of(span.status)
-    details = details_of(span)
-    label = [
-        tag("span", "kind muted", shorten(span.kind, 20)),
-        " ",
-        name(span.name),
-        None if is_clean else badge(str(span.facts.get("error", span.status)), tone),
-        " ",
-        tag("span", "muted", shorten(" · ".join(d for d in details if not d.startswith(span.status)), 100)),
-    ]
+    tone = _TONES.get(span.kind, "quiet") if span.status == "success" else tone_of(span.status)
+    offset = _offset(span, start)
     summary = tag(
         "summary",
         "step",
-        tag("span", "line", label, style=f"padding-left:{min(depth, _MAX_INDENT) * 14}px"),
-        track(bar(span.duration_ms / total, tone, start=_offset(span, start) / total)),
+        tag("span", "line", _label(span), style=f"padding-left:{min(depth, _MAX_INDENT) * 14}px"),
+        track(bar(span.duration_ms / total, tone, start=offset / total)),
         tag("span", "number", duration(span.duration_ms)),
     )
-    facts = {"status": span.status, "started": f"+{duration(_offset(span, start))}", "agent": span.agent}
+    facts = {"status": span.status, "started": f"+{duration(offset)}", "agent": span.agent, **span.facts}
     about = " · ".join(
-        f"{key}: {shorten(value if isinstance(value, str) else jsontext.dumps(value), 200)}"
-        for key, value in islice({**facts, **span.facts}.items(), _MAX_FACTS)
+        f"{key}: {shorten(as_text(value), 200)}"
+        for key, value in islice(facts.items(), _MAX_FACTS)
         if value is not None
     )
     content = pairs((side, block(text, room)) for side, text in content_of(span))
     return tag("details", "", summary, tag("div", "inside", muted(about, 600), content))
+
+
+def _label(span: Span) -> Iterator[Content]:
+    """There is room for little, so the status and a call's source become badges, and its target waits inside."""
+    facts = {key: value for key, value in span.facts.items() if key != "target"}
+    source = facts.pop("source", None) if span.kind == "call" else None
+    yield [tag("span", "kind muted", shorten(span.kind, 20)), " ", name(span.name)]
+    if span.status != "success":
+        yield badge(str(facts.get("error", span.status)), tone_of(span.status))
+    if source:
+        yield badge(str(source), "info")
+    details = details_of(replace(span, status="success", facts=facts))
+    yield [" ", tag("span", "muted", shorten(" · ".join(details), 100))]
 
 
 def _offset(span: Span, start: float) -> float:
@@ -145,9 +150,9 @@ def _moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
-def traces_view(traces: Sequence[TraceSummary]) -> Content:
+def traces_view(traces: Sequence[TraceSummary]) -> Iterator[Content]:
     yield heading("Traces", count(len(traces), "trace"), "newest first")
-    rows = (
+    rows: Iterator[list[Content]] = (
         [
             [name(one.name), status_badge(one.status), muted(one.input, 100)],
             _moment(one.started),

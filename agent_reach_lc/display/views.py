@@ -55,7 +55,7 @@ def _view_of(thing: object) -> Content:
 def _skipped(reach: Reach) -> Content:
     if not reach.skipped:
         return None
-    return notice(f"Not imported: {len(reach.skipped):,}. `reach.skipped` says which, and why.")
+    return notice(f"Not imported: {len(reach.skipped):,}. reach.skipped says which, and why.")
 
 
 def _gateway_view(client: ReachClient) -> Content:
