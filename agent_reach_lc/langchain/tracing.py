@@ -99,6 +99,8 @@ class _Tracer(BaseCallbackHandler):
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
     ) -> None:
         parent, name = _parent(parent_run_id), str(more.get("name") or "chain")
+        if parent is None and name == "ReachRouter":  # It opens a span of its own.
+            return
         if parent is None or (parent.kind in ("tool", "call") and _spans.get(parent_run_id) is not parent):  # type: ignore[arg-type]
             is_span = True
         else:

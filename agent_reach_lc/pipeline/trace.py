@@ -101,8 +101,9 @@ def _note_request(span: OpenSpan, request: ReachRequest, tool: ToolEntry | None)
         span.content["input"] = _as_refused(request.arguments)
     if secrets := request.attempt.secrets:
         span.run.learn(secrets)
-    if request.stands_in_for:
-        span.facts["fallback_for"] = request.stands_in_for.tool_id
+    if first := request.stands_in_for:
+        # It has no text of its own, so what the first tool strips is not in its content.
+        span.facts["fallback_for"], span.is_sealed = first.tool_id, bool(first.span and first.span.is_sealed)
 
 
 def _as_refused(arguments: Any) -> Any:

@@ -15,7 +15,7 @@ from unittest.mock import patch
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import NOBODY, current_caller
 from agent_reach_lc.client.deliveries import Deliveries
-from agent_reach_lc.concurrency.threads import in_thread
+from agent_reach_lc.concurrency.threads import in_thread, submit
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.pipeline import replay
 from agent_reach_lc.reach import Reach
@@ -78,7 +78,8 @@ def replay_set(
     with contextlib.ExitStack() as stack:
         if not isinstance(registry, Reach | None):
             registry = stack.enter_context(Reach.from_registry(registry))
-        starter = starts.Starter(registry, target, model, is_live, path.parent)
+        is_mixed = any(case.entry in starts.NEED_A_TARGET for case in recorded.cases)
+        starter = starts.Starter(registry, target, model, is_live, path.parent, is_mixed)
         stack.enter_context(_standing_in(recorded, is_live=is_live))
         for case in recorded.cases:
             player = playback.Playback(case, recorded.hide, _several(run_tools))
@@ -170,7 +171,7 @@ def _play(
     except Exception as error:
         if case.status != "failed" and not player.unrecorded:
             faults.append(Change("error", f"{type(error).__name__}: {jsontext.shorten(str(error), 300)}"))
-    capture.drain()
+    submit(capture.drain).result()  # In a thread, as this one may be running a loop.
     roots = trees_of(seen)
     now = case_of(roots) if roots else Case(name=case.name, entry=case.entry)
     if case.entry == "function" and now.entry != "function":  # The target left out `reach.traces.run`.

@@ -14,6 +14,8 @@ from agent_reach_lc.reach import Reach
 from agent_reach_lc.replay.cases import Case, Circumstances, ReplayError, Step
 from agent_reach_lc.shaping.budget import READ_TOOL
 
+NEED_A_TARGET = ("langchain", "crewai", "function")
+
 
 @dataclass
 class Starter:
@@ -24,17 +26,20 @@ class Starter:
     model: Any
     is_live: bool
     folder: Path
+    is_mixed: bool
+    """Some cases can be run by nothing but a target, so the target is for those."""
 
     def __post_init__(self) -> None:
         # Asked now, as loading a case's own file gives the registry a crew.
         self._has_crew = self.reach is not None and self.reach.crew is not None
 
     def runs_whole(self, case: Case) -> bool:
-        return self.target is not None or case.entry in ("call", "act", "router", "crew")
+        return self.target is not None or case.entry not in NEED_A_TARGET
 
     def prepare(self, case: Case) -> Callable[[], Any]:
         """Build what runs the case. Raises `ReachError` if it cannot be built."""
-        if self.target is not None and case.entry not in ("call", "act"):
+        is_the_registrys = self.is_mixed and self.reach is not None and case.entry in ("router", "crew")
+        if self.target is not None and case.entry not in ("call", "act") and not is_the_registrys:
             return partial(_start, self.target, case.input)
         if (reach := self.reach) is None:
             raise ReplayError(f"The case {case.name!r} needs a registry.")

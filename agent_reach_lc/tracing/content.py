@@ -16,6 +16,8 @@ from agent_reach_lc.tracing.spans import OpenSpan, Run
 MAX_ECHOES = 1000
 """The values of one run that are looked for outside their own fields."""
 _NOTHING = b"{}"
+_FEW = 16
+_WORD = re.compile(rb"[A-Za-z0-9]+")
 _echo_redactor = lru_cache(maxsize=16)(Redactor)
 
 
@@ -41,8 +43,8 @@ class Scrubber:
         for n, span in enumerate(spans):
             for values in (secrets, span.run.secrets):
                 texts[n] = _without_values(texts[n], redactor_for(values)) if values else texts[n]
-            if span.run.hidden:
-                texts[n] = _without_values(texts[n], _echo_redactor(span.run.hidden))
+            if echoes := span.run.hidden and _possibly_in(texts[n], span.run.hidden):
+                texts[n] = _without_values(texts[n], _echo_redactor(echoes))
             if len(texts[n]) > MAX_TEXT and not self._settings.replay:
                 texts[n] = as_json(clipped(jsontext.loads(texts[n].decode())))
         return texts
@@ -77,6 +79,14 @@ class Scrubber:
             for side, value in content.items()
         }
         return as_json(masked)
+
+
+def _possibly_in(text: bytes, values: tuple[str, ...]) -> tuple[str, ...]:
+    """Those whose every word is there. Searching a long prompt for each of a thousand values takes seconds."""
+    if len(values) <= _FEW:
+        return values
+    words = b" ".join(set(_WORD.findall(text)))
+    return tuple(value for value in values if all(word in words for word in _WORD.findall(value.encode())))
 
 
 def _without_values(text: bytes, redactor: Redactor) -> bytes:

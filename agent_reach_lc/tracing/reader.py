@@ -83,6 +83,13 @@ class TraceReader:
 
     get = sync_twin(aget)
 
+    async def alast(self, *, principal: str | int | None = None) -> Trace | None:
+        """The trace that was written to last."""
+        latest = await self.alist(limit=1, principal=principal)
+        return await self.aget(latest[0].trace_id, principal=principal) if latest else None
+
+    last = sync_twin(alast)
+
     async def astats(self, *, days: int = 7) -> StatsList:
         """Each tool's calls in the last UTC days, today included. The most called comes first."""
         totals = await self._totals(days)

@@ -181,7 +181,11 @@ class OpenSpan:
             self.status = "pending"
         elif error is not None:
             self.status = "unknown" if self.status == "unknown" else "failed"
-            self.facts["error"], self.content["error"] = type(error).__name__, _message_of(error)
+            # An agent that was stopped says why, as `timeout` or `invalid_output`.
+            why = (
+                getattr(error, "kind", None) if type(error).__module__.startswith("agent_reach_lc.") else None
+            )
+            self.facts["error"], self.content["error"] = why or type(error).__name__, _message_of(error)
         if self.is_local_root and self.has_children:
             self.run.release(is_over=True)
         elif self.is_local_root:

@@ -54,7 +54,7 @@ def details_of(span: Span) -> list[str]:
         details.append(f"{facts.get('target', '')} {status}".strip())
     if "credential" in facts:
         details.append(f"as {facts['credential']}" + "".join(f" +{name}" for name in facts.get("scope", ())))
-    if "input_tokens" in facts:
+    if facts.get("input_tokens"):
         details.append(f"{facts['input_tokens']:,} → {facts.get('output_tokens', 0):,} tokens")
     if "score" in facts:
         details.append(f"score {facts['score']:.2f}")

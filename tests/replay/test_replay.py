@@ -13,6 +13,7 @@ from langchain_classic.agents import AgentExecutor
 from langchain_core.language_models import FakeStreamingListLLM
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
 
 import agent_reach_lc
 from agent_reach_lc import (
@@ -115,6 +116,14 @@ def test_executors_which_stream_their_model(shop, scripted, save, kind, mode):
     assert not replay_set(path, target=agent.ainvoke).changes
 
 
+async def test_a_replay_runs_inside_a_loop(shop, scripted, save):
+    model, reach = scripted(*MOVES), shop(tracing=RECORD)
+    await graph(model, reach).ainvoke(ASK)
+    path, agent = save(reach, model), graph(model, shop())
+    assert not replay_set(path, target=agent).changes
+    assert not (await agent_reach_lc.areplay_set(path, target=agent.ainvoke)).changes
+
+
 def test_a_live_model_that_calls_otherwise_is_reported_and_sends_nothing(shop, scripted, save):
     reach = shop(tracing=RECORD)
     graph(scripted(*MOVES), reach).invoke(ASK)
@@ -142,6 +151,36 @@ def test_the_router_from_its_registry_alone(shop, scripted, save):
     assert swapped.changes[0].kind == "route" and "route poet (0." in swapped.changes[0].after
     live = replay_set(path, reach, model=scripted(*MOVES[:2], "Done.").chat())
     assert regressions(live) == {"answer"}
+
+
+def test_a_planned_task_with_parallel_parts_beside_another_agents_run(shop, scripted, save):
+    def play(request):
+        system, last = request["messages"][0]["content"], request["messages"][-1]
+        if system.startswith("Split the task"):
+            return json.dumps({"subtasks": [{"task": f"Find order {n}", "agent": "clerk"} for n in range(4)]})
+        if last["role"] == "user" and last["content"].startswith("Find order"):
+            return call("order", id=last["content"][11])
+        return f"Seen {request['messages'][1]['content'][:12]}."
+
+    model, reach = scripted(play), shop(registry={"agents": AGENTS}, tracing=RECORD)
+    task = "First find order 0, then find orders 1, 2 and 3, compare them all, and after that write a report."
+    assert len(ReachRouter(reach, model=model.chat()).invoke(task)["parts"]) == 4
+    graph(model, reach).invoke(ASK)
+    path = save(reach, model)
+    for _ in range(3):
+        report = replay_set(path, shop(registry={"agents": AGENTS}), target=graph(model, reach))
+        assert not report.changes and [case.is_whole for case in report.cases] == [True, True]
+
+
+def test_structured_output(shop, scripted, save):
+    class State(BaseModel):
+        state: str
+
+    model, reach = scripted(call("order", id="7"), '{"state": "lost"}'), shop(tracing=RECORD)
+    agent = graph(model, reach, response_format=State) | (lambda result: str(result["structured_response"]))
+    chain = agent | model.chat().with_structured_output(State)
+    assert chain.invoke(ASK) == State(state="lost")
+    assert not replay_set(save(reach, model), target=chain).changes
 
 
 @pytest.mark.parametrize("kind", ["ReachCrew", "ReachTeam"])

@@ -101,17 +101,27 @@ def test_fallbacks_nested_calls_and_threads_share_one_trace(make, server):
     def outer(context: CallContext) -> str:
         with ThreadPoolExecutor() as pool:  # It copies no context.
             pool.submit(reach.invoke, "mirror", trace_id=context.trace_id).result()
-        return reach.invoke("down").text
+        return reach.invoke("down", {"q": 1}).text
 
     reach = make(
         entry(outer, "outer", read_only=True),
-        entry(server.on("/down", status(501)), "down", fallback={"tool": "mirror"}),
+        entry(
+            server.on("/down", status(501)),
+            "down",
+            fallback={"tool": "mirror"},
+            return_schema={"strip_fields": "a"},
+        ),
         entry(server.on("/mirror", {"a": 1}), "mirror"),
     )
     trace = reach.traces.get(reach.invoke("outer", trace_id="order 17\n").trace_id)
     calls = [(depth, name) for depth, kind, name in shape(trace) if kind == "call"]
     assert calls == [(0, "outer"), (1, "down"), (2, "mirror"), (0, "mirror")]
-    assert trace.find("call", "mirror")[0].facts["fallback_for"] == "down"
+    stand_in = reach.traces.last().find("call", "mirror")[0]
+    assert (stand_in.facts["fallback_for"], stand_in.content["input"], stand_in.content["output"]) == (
+        "down",
+        {"q": 1},
+        "",
+    )
     assert [summary.trace_id for summary in reach.traces.list()] == ["order 17\n"]
 
 
@@ -196,7 +206,8 @@ def test_hidden_fields_go_from_tables_queries_urls_and_prompts(make, server, sto
         response = reach.invoke("t", {"social-id": "771-9999"})
         assert '"columns"' in (table := reach.read(response.handle, "[:9]").text) and "771-0008" in table
         assert "771-0150" in reach.read(response.handle, "[150].tax.Social_ID").text
-        run.set(output="It is 771-0150.")
+        reach.read(response.handle, "[20:45].tax.Social_ID")
+        run.set(output="It is 771-0150, or 771-0021.")
     text = stored(reach, tmp_path)
     assert "Person 0" in text and "771-" not in text
 

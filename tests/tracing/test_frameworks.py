@@ -6,6 +6,7 @@ from unittest.mock import MagicMock
 
 import pytest
 from crewai import Agent, Crew, Task
+from crewai.flow import Flow, start
 from crewai.tools import tool as crew_tool
 from langchain.agents import create_agent
 from langchain_classic.agents import AgentExecutor
@@ -145,21 +146,21 @@ def test_the_router_records_its_decision(make, server, scripted):
     assert [span.kind for span in agent.children] == ["model", "call", "model"] and trace.summary.tokens == 4
 
 
-@pytest.mark.parametrize("start", ["kickoff", "akickoff", "text mode", "async task", "agent"])
-def test_stock_crews_need_no_setup(reach, scripted, start):
+@pytest.mark.parametrize("how", ["kickoff", "akickoff", "text mode", "async task", "agent"])
+def test_stock_crews_need_no_setup(reach, scripted, how):
     moves = [call("t", city="Oslo"), "Clear."]
-    if start == "text mode":
+    if how == "text mode":
         moves = [action("t", city="Oslo"), "Final Answer: Clear."]
-    task = {"async_execution": start == "async task"}
-    crew = crew_of(scripted(*moves), reach, text_mode=start == "text mode", task=task)
+    task = {"async_execution": how == "async task"}
+    crew = crew_of(scripted(*moves), reach, text_mode=how == "text mode", task=task)
     starts = {
         "akickoff": lambda: asyncio.run(crew.akickoff()),
         "agent": lambda: crew.agents[0].kickoff("Do it."),
     }
-    starts.get(start, crew.kickoff)()
+    starts.get(how, crew.kickoff)()
     trace = only_trace(reach)
     inner = ["agent", "model", "call", "model"]
-    assert [kind for _, kind in kinds(trace)] == (inner if start == "agent" else ["run", "task", *inner])
+    assert [kind for _, kind in kinds(trace)] == (inner if how == "agent" else ["run", "task", *inner])
     assert (trace.summary.status, trace.summary.tokens, trace.roots[0].content["output"]) == (
         "success",
         4,
@@ -198,6 +199,19 @@ def test_a_crews_retries_own_tools_and_delegation(reach, scripted):
     ]
     assert trace.find("tool")[0].content == {"input": {"word": "hi"}, "output": "HI"}
     assert trace.find("handoff")[0].children[0].name == "Clerk" and trace.summary.status == "success"
+
+
+def test_a_flow_holds_its_crews(reach, scripted):
+    model = scripted(call("t", city="Oslo"), "Clear.")
+
+    class Daily(Flow):
+        @start()
+        def look(self):
+            return crew_of(model, reach).kickoff().raw + reach.invoke("t", {"city": "Rome"}).text
+
+    Daily().kickoff()
+    (root,) = only_trace(reach).roots
+    assert (root.name, [child.kind for child in root.children]) == ("Daily", ["run", "call"])
 
 
 def test_our_crew_on_a_langchain_model_counts_each_call_once(reach, scripted):
