@@ -89,7 +89,7 @@ class ToolBuilder:
 
     def _find_function(self, holder: MapNode, key: str, label: str) -> None:
         try:
-            holder[key] = find_function(holder[key], self._functions, _folder_of(holder.places[key]))
+            holder[key] = find_function(holder[key], self._functions, folder_of(holder.places[key]))
         except ValueError as error:
             self._problems.append(holder.places[key].problem(f"{label}{key}: {error}"))
             holder[key] = _not_found
@@ -104,7 +104,7 @@ class ToolBuilder:
             if key in model.function_keys:
                 self._find_function(endpoint, key, label)
             else:
-                folder = _folder_of(endpoint.places[key]) or Path.cwd()
+                folder = folder_of(endpoint.places[key]) or Path.cwd()
                 endpoint[key] = str(folder / os.path.expanduser(endpoint[key]))
 
     def _derive(self, node: MapNode, model: type[EndpointBase], label: str) -> None:
@@ -134,7 +134,7 @@ def _without_supplied(tool: ToolEntry) -> ToolEntry:
     return tool.model_copy(update={"parameters": schema}) if key or page else tool
 
 
-def _folder_of(place: Place) -> Path | None:
+def folder_of(place: Place) -> Path | None:
     """None for a registry given as a dict."""
     return Path(place.file).resolve().parent if place.line else None
 
