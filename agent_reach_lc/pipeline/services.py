@@ -77,6 +77,9 @@ class Services:
         version = copy.copy(self)
         version.registry, version.chains, version._version = registry, {}, version
         self.registry, self._version = registry, version
+        for state in list(self._shared.values()):
+            if hasattr(state, "registry_changed"):
+                state.registry_changed(registry)
 
     @property
     def accept_task(self) -> TaskAcceptor:
