@@ -72,7 +72,11 @@ def compare(documents: dict[str, Any], results: dict[str, Any]) -> None:
 
 def inspect(documents: dict[str, Any], folder: Path) -> None:
     heading(
-        "document", "largest whole tool", "in strict mode", "arguments not shown", "written and loaded again"
+        "document",
+        "largest whole tool",
+        "in strict mode",
+        "under more_arguments, in either mode",
+        "written and loaded again",
     )
     for name, document in documents.items():
         entry = {"openapi": document, "base_url": openapi_peers.BASE_URL, "auth_ref": "secret:key"}

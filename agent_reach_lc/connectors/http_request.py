@@ -31,7 +31,7 @@ _RESERVED = ":/?@!$'()*,[]"
 _COOKIE_SAFE = "!#$%&'()*+/:<=>?@[]^`{|}"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _HOST_LABEL = re.compile(r"[A-Za-z0-9-]{1,63}")
-_BASE_HEADERS = {"user-agent": "agent-reach-lc", "accept": "application/json, */*;q=0.8"}
+BASE_HEADERS = {"user-agent": "agent-reach-lc", "accept": "application/json, */*;q=0.8"}
 
 
 class RequestBuilder:
@@ -136,7 +136,7 @@ class RequestBuilder:
         return query
 
     def _headers_for(self, arguments: Mapping[str, Any]) -> dict[str, str]:
-        headers = dict(_BASE_HEADERS)
+        headers = dict(BASE_HEADERS)
         for name, fill in self._headers.items():
             if (value := fill(arguments)) is not ABSENT and value is not None:
                 headers[name] = _header_value(name, value)

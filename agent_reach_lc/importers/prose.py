@@ -28,6 +28,9 @@ def plain_text(written: Any) -> str:
 def _plain(text: str) -> str:
     if "<" in text:
         text = _CODE.sub("`", _INLINE.sub("", _BREAKS.sub("\n", text)))
-    text = _ENTITY.sub(lambda found: html.unescape(found[0]), text)
-    text = _UNSEEN.sub("", _BOLD.sub(r"\1", _LINK.sub(r"\1", jsontext.encodable(text))))
+    if "&" in text:
+        text = _ENTITY.sub(lambda found: html.unescape(found[0]), text)
+    text = _LINK.sub(r"\1", text) if "](" in text else text
+    text = _BOLD.sub(r"\1", text) if "**" in text else text
+    text = text if text.isprintable() else _UNSEEN.sub("", jsontext.encodable(text))
     return "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))

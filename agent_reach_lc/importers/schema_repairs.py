@@ -166,7 +166,7 @@ def _default_fits(text: str) -> bool:
 def with_null(schema: Schema) -> Schema:
     """What OpenAPI 3.0 writes as `nullable: true`."""
     if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const", "not"}:
-        told = {key: schema[key] for key in ("description", "default") if key in schema}
+        told: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
         rules = {key: value for key, value in schema.items() if key not in told}
         return {
             **told,

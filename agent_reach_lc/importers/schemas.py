@@ -4,7 +4,8 @@ Only known keywords are kept. A small referenced schema is written in place; any
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from agent_reach_lc import jsontext
@@ -13,6 +14,7 @@ from agent_reach_lc.schemas.alternatives import Alternatives, Schema, pointed_to
 
 MAX_DEPTH = 40
 MAX_COMBINATIONS = 20_000
+_BOILERPLATE_USES = 10
 _DEFS = "#/$defs/"
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _CONDITIONS = ("not", "if", "then", "else")
@@ -41,14 +43,24 @@ class Unimportable(Exception):
 class SchemaCleaner:
     """Cleans the schemas of one document. Each definition is cleaned once, and shared by all that use it."""
 
-    def __init__(self, resolve: Resolver, *, ref_stands_alone: bool = False) -> None:
-        """`ref_stands_alone` is for the dialects that ignore the rules beside a `$ref`."""
+    def __init__(
+        self, resolve: Resolver, *, ref_stands_alone: bool = False, named: Iterable[Any] = ()
+    ) -> None:
+        """`ref_stands_alone` is for the dialects that ignore the rules beside a `$ref`.
+
+        `named` are the document's schemas. A description that many of them share is a base class's docstring.
+        """
+        told = Counter(
+            str(part.get("description")) for part in named if isinstance(part, dict) and "properties" in part
+        )
+        self._boilerplate = {text for text, count in told.items() if count >= _BOILERPLATE_USES}
         self._resolve, self._ref_stands_alone = resolve, ref_stands_alone
         self._definitions: dict[str, Any] = {}
         self.alternatives = Alternatives({"$defs": self._definitions})
         self._written: dict[str, Any] = {}
         self._stand_ins: dict[int, Any] = {}
         self._uses: dict[str, list[str]] = {}
+        self._closures: dict[tuple[str, ...], dict[str, Any]] = {}
         self._sound: set[str] = set()
 
     def clean(self, written: Any, depth: int = 0, unsendable: frozenset[str] = frozenset()) -> Any:
@@ -82,19 +94,34 @@ class SchemaCleaner:
 
     def definitions_for(self, schema: Any) -> dict[str, Any]:
         """The `$defs` that a cleaned schema needs. Raises `Unimportable`."""
+        roots = tuple(_references(schema))
+        if roots not in self._closures:
+            self._closures[roots] = self._closure(list(roots))
+        return self._closures[roots]
+
+    def _closure(self, waiting: list[str]) -> dict[str, Any]:
         needed: dict[str, Any] = {}
-        waiting = _references(schema)
+        largest = needed
         for name in waiting:
-            if name not in needed and name in self._written:
+            if name not in needed and (known := self._closures.get((name,))):
+                needed |= known
+                largest = known if largest is needed or len(known) > len(largest) else largest
+            elif name not in needed and name in self._written:
                 if name not in self._definitions:
-                    self._definitions[name] = self.clean(self._written[name])
+                    self._definitions[name] = self.clean(self._without_boilerplate(self._written[name]))
                     self._uses[name] = _references(self._definitions[name])
                 needed[name] = self._definitions[name]
                 waiting += self._uses[name]
         for name in needed.keys() - self._sound:
             self._check_combinations(needed[name])
             self._sound.add(name)
-        return needed
+        # Schemas that all lead to one another share one mapping.
+        return largest if len(largest) == len(needed) else needed
+
+    def _without_boilerplate(self, written: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(told := written.get("description"), str) and told in self._boilerplate:
+            return {key: value for key, value in written.items() if key != "description"}
+        return written
 
     def _add_parts(self, schema: Schema, written: Any, depth: int, unsendable: frozenset[str]) -> None:
         if "properties" in written or "allOf" in written or "required" in schema:
@@ -140,7 +167,7 @@ class SchemaCleaner:
         }
 
     def _extended(self, written: Any) -> Iterator[dict[str, Any]]:
-        waiting, seen = [written], set()
+        waiting, seen = [written], set[int]()
         while waiting and len(seen) < 200:
             if isinstance(part := waiting.pop(), dict) and id(part) not in seen:
                 seen.add(id(part))

@@ -8,6 +8,8 @@ from typing import Any
 from agent_reach_lc.errors import Problem
 from agent_reach_lc.registry import layouts
 from agent_reach_lc.registry.defaults import read_defaults
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint
+from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.imports import ImportBase, ImportContext, Imported, Importer, ImportFailed
 from agent_reach_lc.registry.keys import Shape
 from agent_reach_lc.registry.mcp_import import McpImport
@@ -70,6 +72,24 @@ class ImportRun:
     def _layers(self, holder: MapNode, key: str) -> list[MapNode]:
         kind = self.found.tools[0]["endpoint"]["type"] if self.found.tools else ""
         return read_defaults(holder, key, self._problems, endpoint_type=kind)
+
+
+def completed(entry: ToolEntry, schema: dict[str, Any] | None) -> ToolEntry:
+    """With its schema, less the arguments whose values the user has fixed in the endpoint's headers or query."""
+    schema, endpoint = schema or entry.parameters, entry.endpoint
+    fields = schema.get("properties")
+    if (
+        isinstance(endpoint, HttpEndpoint)
+        and isinstance(fields, dict)
+        and (fixed := endpoint.fixed_among(fields))
+    ):
+        required = schema.get("required")
+        schema = {**schema, "properties": {name: part for name, part in fields.items() if name not in fixed}}
+        if isinstance(required, list):
+            schema["required"] = [name for name in required if name not in fixed]
+        send = {name: how for name, how in endpoint.send.items() if name not in fixed}
+        endpoint = endpoint.model_copy(update={"send": send})
+    return entry.model_copy(update={"parameters": schema, "endpoint": endpoint})
 
 
 def run_imports(

@@ -30,7 +30,8 @@ def registry_schema() -> dict[str, Any]:
         CrewSettings,
         *IMPORT_KINDS.values(),
     )
-    built = TypeAdapter(GenericAlias(tuple, models)).json_schema()
+    every: Any = GenericAlias(tuple, models)
+    built = TypeAdapter(every).json_schema()
     _, agent, credential, upstream, task, crew, *imports = built["prefixItems"]
     definitions = built["$defs"]
     for definition in definitions.values():

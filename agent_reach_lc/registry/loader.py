@@ -18,7 +18,7 @@ from agent_reach_lc.registry.defaults import mapping_at, read_defaults
 from agent_reach_lc.registry.endpoints.http import origin_of
 from agent_reach_lc.registry.entries import FORMAT_VERSION, Registry
 from agent_reach_lc.registry.environment import Environment
-from agent_reach_lc.registry.import_runs import ImportRun, run_imports
+from agent_reach_lc.registry.import_runs import ImportRun, completed, run_imports
 from agent_reach_lc.registry.imports import ImportContext, Importer, ImportFailed
 from agent_reach_lc.registry.keys import Shape
 from agent_reach_lc.registry.nodes import MapNode, Place, from_python, place_of
@@ -61,7 +61,7 @@ class _Load:
         self.environment = Environment(self.problems)
         self.tool_builder = ToolBuilder(functions, self.environment.secrets, self.problems)
         kinds = ("tools", "agents", "credentials", "upstreams")
-        self.entries: dict[str, dict[str, Any]] = {kind: dict(getattr(base, kind)) for kind in kinds}
+        self.entries: dict[str, Any] = {kind: dict(getattr(base, kind)) for kind in kinds}
         self.nodes: dict[str, dict[str, MapNode]] = {kind: {} for kind in kinds}
         self.skipped = list(base.skipped)
         self.origins: set[Place] = set()
@@ -150,8 +150,7 @@ class _Load:
         for node, schema in run.tools():
             before, name = len(self.problems), node["tool_id"]
             entry = self.tool_builder.build(node, defaults)
-            if entry and schema:
-                entry = entry.model_copy(update={"parameters": schema})
+            entry = entry and completed(entry, schema)
             earlier = self.base.tools.get(name)
             if entry and earlier and earlier.upstream_name != entry.upstream_name:
                 message = "it would replace a tool of another service. Give the import a prefix."

@@ -70,6 +70,8 @@ class Alternatives:
     def _expand(self, schema: Schema, enclosing: tuple[int, ...]) -> list[Schema]:
         if schema.keys().isdisjoint(_COMPOSITION):
             return _split_by_type(schema)
+        if len(schema) == 1 and "$ref" in schema:
+            return self.of(self._resolve(schema["$ref"]), enclosing)
         own = {key: value for key, value in schema.items() if key not in _COMPOSITION}
         groups = [self.of(part, enclosing) for part in schema.get("allOf", ())]
         if "$ref" in schema:

@@ -20,6 +20,8 @@ _BOUNDS = {
 # Limits past these describe a database column, and no ordinary value meets them.
 _FAR_LENGTH, _FAR_NUMBER = 4096, 2**31 - 1
 _WORTH_A_POINTER = 30
+_SCALARS = ("string", "integer", "number", "boolean")
+_NARROWING = frozenset({"enum", "const", "allOf", "anyOf", "oneOf", "$ref"})
 
 
 def clipped(text: str, limit: int) -> str:
@@ -94,45 +96,61 @@ class Repeats:
 
 
 class Outliner:
-    """Writes objects as `{name, size?: integer, tags?: [{…}]}`, in a fraction of a schema's bytes."""
+    """Writes objects as `name, size?: integer, tags?: [{…}]`, in a fraction of a schema's bytes."""
 
     def __init__(self, alternatives: Alternatives) -> None:
         self._alternatives = alternatives
-        self._known: dict[tuple[int, int], tuple[Schema, str]] = {}
+        self._known: dict[tuple[int, int, int], tuple[Schema, str]] = {}
 
     def outline(self, form: Schema, room: int) -> str:
         """As many levels as fit. The first may take three times the room, as its names matter most."""
-        text = self._fields(form, 1)
+        text = self._fields(form, 1, 3 * room)
         for levels in (2, 3):
-            if len(text) > room or len(deeper := self._fields(form, levels)) > room:
+            if (
+                len(text) > room
+                or "object" not in text
+                or len(deeper := self._fields(form, levels, room)) > room
+            ):
                 break
             text = deeper
         return jsontext.shorten(text, 3 * room)
 
-    def _fields(self, form: Schema, levels: int) -> str:
-        if (id(form), levels) not in self._known:
-            required = form.get("required", ())
-            fields = sorted(form.get("properties", {}).items(), key=lambda field: field[0] not in required)
-            parts = [
-                f"{name}{'' if name in required else '?'}{'' if kind == 'string' else f': {kind}'}"
-                for name, part in fields
-                if (kind := self._kind(part, levels - 1, 3))
-            ]
-            self._known[id(form), levels] = form, ", ".join(parts)
-        return self._known[id(form), levels][1]
+    def _fields(self, form: Schema, levels: int, room: int) -> str:
+        """It stops once it is past the room."""
+        if (key := (id(form), levels, room)) not in self._known:
+            required, text = set(form.get("required", ())), ""
+            for name, part in sorted(
+                form.get("properties", {}).items(), key=lambda field: field[0] not in required
+            ):
+                if len(text) > room + 2:
+                    break
+                kind = part["type"] if is_scalar(part) else self._kind(part, levels - 1, 3, room)
+                if kind:
+                    text += (
+                        f"{name}{'' if name in required else '?'}{'' if kind == 'string' else f': {kind}'}, "
+                    )
+            self._known[key] = form, text.removesuffix(", ")
+        return self._known[key][1]
 
-    def _kind(self, schema: Any, levels: int, lists: int) -> str:
+    def _kind(self, schema: Any, levels: int, lists: int, room: int) -> str:
         words: dict[str, None] = {}
-        for form in self._alternatives.of(schema)[:50]:
+        for form in self._alternatives.of(schema)[:8]:
             kind = kind_of(form)
-            if kind == "object":
-                merged = self._alternatives.object_form(schema)
-                kind = (
-                    f"{{{self._fields(merged, levels)}}}" if levels and merged.get("properties") else "object"
-                )
+            if (
+                kind == "object"
+                and levels
+                and (merged := self._alternatives.object_form(schema)).get("properties")
+            ):
+                kind = f"{{{self._fields(merged, levels, room)}}}"
             elif kind == "array" and lists:
-                kind = f"[{self._kind(form.get('items'), levels, lists - 1) if len(words) < 3 else '…'}]"
-            elif "enum" in form and len(values := "|".join(map(jsontext.dumps, form["enum"]))) <= 80:
-                kind = values
+                kind = f"[{self._kind(form.get('items'), levels, lists - 1, room)}]"
+            elif len(form.get("enum", ())) in range(1, 20):
+                values = "|".join(map(jsontext.dumps, form["enum"]))
+                kind = values if len(values) <= 80 else kind
             words[kind or "any"] = None
         return "|".join(words)
+
+
+def is_scalar(schema: Any) -> bool:
+    """Whether it is plainly any text, number or flag, which needs no working out."""
+    return type(schema) is dict and schema.get("type") in _SCALARS and _NARROWING.isdisjoint(schema)

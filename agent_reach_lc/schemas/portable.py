@@ -10,6 +10,7 @@ from typing import Any
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.schemas.alternatives import Alternatives, Schema, is_open, json_type, kind_of
+from agent_reach_lc.schemas.brevity import is_scalar
 from agent_reach_lc.schemas.names import argument_names
 from agent_reach_lc.schemas.showing import CLEAR_FIELDS, Drawing, OutOfRoom, Room, free_name, or_null
 
@@ -18,6 +19,7 @@ MAX_BYTES = 26_000
 MORE_ARGUMENTS = "more_arguments"
 # The first that fits is used. Depth is given up before any words of the top level are.
 _ROOMS = (
+    Room(5, parts=24, repeats_objects=True),
     *(Room(depth, parts=100) for depth in (5, 4, 3)),
     Room(2, parts=400),
     Room(1),
@@ -26,6 +28,20 @@ _ROOMS = (
     Room(1, words=80, outline=60),
     Room(1, words=0, outline=0),
 )
+
+
+def _nested_fields(root: Schema, alternatives: Alternatives) -> list[int]:
+    """About how many fields each level below the top has. It stops once no room could hold them."""
+    counts: list[int] = []
+    level = [root]
+    while level and len(counts) < 4 and sum(counts) <= 200:
+        parts = [
+            part for form in level for part in form.get("properties", {}).values() if not is_scalar(part)
+        ]
+        inner = [part.get("items", part) if isinstance(part, dict) else part for part in parts]
+        level = [alternatives.object_form(part) for part in inner if not is_scalar(part)]
+        counts.append(sum(len(form.get("properties", ())) for form in level))
+    return counts
 
 
 class PortableSchema:
@@ -41,7 +57,12 @@ class PortableSchema:
         self._more = ""
         self.renamed: dict[str, str] = {}
         root = self._alternatives.object_form(schema)
-        if not any(self._draw(root, room, hidden) for room in _ROOMS):
+        counts = _nested_fields(root, self._alternatives)
+        # Repeats are not spelled out, so a drawing may fit with somewhat more fields than it has room for.
+        rooms = (
+            room for room in _ROOMS if room.parts is None or sum(counts[: room.depth - 1]) <= 2 * room.parts
+        )
+        if not any(self._draw(root, room, hidden) for room in rooms):
             self._draw_some(root, hidden)
         if not strict and is_open(root):
             self.shown["additionalProperties"] = True

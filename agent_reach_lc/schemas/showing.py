@@ -24,6 +24,8 @@ class Room(NamedTuple):
     words: int = 100_000
     """The characters of one description or one list of values."""
     outline: int = 400
+    repeats_objects: bool = False
+    """Whether an object that has the fields of an earlier one is spelled out again."""
 
 
 class OutOfRoom(Exception):
@@ -127,6 +129,11 @@ class Drawing:
         form = self._alternatives.object_form(schema)
         declared = form.get("properties", {})
         if declared and depth > 1 and not (self._strict and is_open(form)):
+            # In strict mode, an object that is not spelled out would have to be written as text.
+            if not self._strict and not self._room.repeats_objects:
+                rules = jsontext.dumps([declared, form.get("required")])
+                if len(declared) > 1 and (first := self._repeats.earlier(rules, path)):
+                    return self.loose_object(f"Fields as in `{first}`.")
             self._spend(len(declared))
             return self._object(form, depth - 1, enclosing, f"{path}.", ())
         told = []

@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import pytest
 import yaml
 
@@ -180,6 +181,12 @@ def test_a_reference_reaches_no_other_folder_or_host_unless_allowed(imported, ot
     assert not other_server.seen
     assert load_with("../api-private/pet.json", allow_refs=[str(outside.parent)]).tools
     assert load_with(url, allow_refs=[f"{other_server.url}/shared"]).tools
+
+
+def test_a_document_is_fetched_with_the_users_own_client():
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json=one()))
+    reach = Reach.from_registry({"imports": [{"openapi": "http://api.test/doc"}]}, http_client=transport)
+    assert reach.tools["op"].endpoint.url == "http://api.test/x"
 
 
 def test_a_document_at_a_url(server, other_server, tmp_path):

@@ -77,6 +77,19 @@ def test_overrides_go_over_the_document_and_defaults_under_it(imported, sent):
         assert reach.invoke("orders", {"limit": 6}).status == "failed"
 
 
+def test_a_parameter_that_the_user_has_fixed_is_not_offered(imported, sent):
+    declared = [
+        parameter("X-Tenant", "header", required=True),
+        parameter("version", required=True),
+        parameter("q"),
+    ]
+    fixed = {"headers": {"x-tenant": "acme"}, "query": {"version": "2"}}
+    reach = imported(one("get", "/x", *declared), defaults=fixed)
+    seen = sent(reach)
+    assert (seen.target, seen.headers["x-tenant"]) == ("/x?version=2", "acme")
+    assert list(reach.tools["op"].parameters["properties"]) == ["q"]
+
+
 def test_an_override_may_replace_the_parameters(imported):
     tool = imported(SHOP, overrides={"listOrders": {"parameters": {"limit": "integer"}}}).tools["listOrders"]
     assert tool.parameters == {"type": "object", "properties": {"limit": NUMBER}, "required": ["limit"]}

@@ -73,7 +73,7 @@ def test_an_oauth_client_asks_for_the_operations_scope(imported, sent, server):
     ("declared", "arrives"),
     [
         (one("get", "/x", parameter("token", required=True)), lambda seen: seen.query["token"]),
-        (one("get", "/x", parameter("api_key", required=True)), lambda seen: seen.query["api_key"]),
+        (one("get", "/x", parameter("api_key"), security=[]), lambda seen: seen.query["api_key"]),
         (one("get", "/x", parameter("X-Auth-Token", "header")), lambda seen: seen.headers["x-auth-token"]),
         (
             one("get", "/x", parameter("Authorization", "header")),

@@ -68,6 +68,14 @@ def test_repetition_is_said_once():
     assert found["previous"] == {**TEXT, "description": "See `state`. One of the values of `state`."}
 
 
+def test_a_large_tool_spells_out_a_repeated_object_once():
+    address = fields("city", **dict.fromkeys(["city", *(f"line_{n}" for n in range(14))], TEXT))
+    assert shown(billing=address, shipping=address) == {
+        "billing": address,
+        "shipping": {"type": "object", "description": "Fields as in `billing`."},
+    }
+
+
 def test_labels_that_repeat_their_values_go_and_the_others_stay():
     told = "Kind\n* `in-use` - In Use\n* `lag` - Link aggregation"
     found = shown(

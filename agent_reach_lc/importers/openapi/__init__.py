@@ -23,7 +23,7 @@ MAX_DESCRIPTION = 2_000
 
 
 def import_tools(entry: OpenApiImport, context: ImportContext) -> Imported:
-    document = Document(entry, context.folder)
+    document = Document(entry, context)
     found = Imported(document.name)
     operations = operations_of(document, found.skipped)
     _check_names(entry, document, operations)
@@ -77,7 +77,10 @@ class _Importer:
     def __init__(self, document: Document, entry: OpenApiImport, operations: list[Operation]) -> None:
         self._document, self._entry = document, entry
         is_older = document.is_swagger or document.version.startswith("3.0")
-        self._cleaner = SchemaCleaner(document.resolve, ref_stands_alone=is_older)
+        named = document.root.get("definitions") or mapping(document.root.get("components")).get("schemas")
+        self._cleaner = SchemaCleaner(
+            document.resolve, ref_stands_alone=is_older, named=mapping(named).values()
+        )
         self._parameters: dict[str, Any] = {}
         self.security = Security(document, entry, lambda: map(self._doubtful_names, operations))
 
@@ -98,7 +101,7 @@ class _Importer:
             **({"domain": operation.tags[0]} if operation.tags else {}),
             "endpoint": endpoint | arguments.endpoint_keys(operation.method),
             **effect,
-            **self.security.keys_for(operation),
+            **self.security.keys_for(operation, takes_token=arguments.takes_token),
             "apply_defaults": False,
             "parameters": arguments.schema(),
         }
@@ -112,6 +115,7 @@ class _Importer:
         keys = self.security.scheme_keys(operation)
         for parameter in parameters:
             location, name = parameter["in"], parameter["name"]
+            arguments.takes_token |= location == "header" and name.lower() == "authorization"
             if (
                 location == "path"
                 or (location, name.lower()) in keys

@@ -32,6 +32,7 @@ class Arguments:
         self.rules: Schema = {}
         """More keywords for the root of the schema."""
         self.endpoint: dict[str, Any] = {}
+        self.takes_token = False
         self._placements: dict[str, dict[str, Any]] = {}
 
     def add(
@@ -50,6 +51,7 @@ class Arguments:
         return chosen
 
     def add_slot(self, location: str, name: str) -> None:
+        self.takes_token = True
         self.endpoint.setdefault("credential_in", []).append({"in": location, "name": name})
 
     def add_path(self, path: str, parameters: list[dict[str, Any]]) -> str:

@@ -111,7 +111,7 @@ def _as_files(schema: Any, alternatives: Alternatives) -> Schema | None:
         if _is_file(form):
             return described(FILE, told)
         if form.get("type") == "array" and any(map(_is_file, alternatives.of(form.get("items")))):
-            bounds = {key: form[key] for key in ("minItems", "maxItems") if key in form}
+            bounds: Schema = {key: form[key] for key in ("minItems", "maxItems") if key in form}
             return {"type": "array", "items": FILE, **bounds, **told}
     return None
 

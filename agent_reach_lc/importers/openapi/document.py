@@ -1,16 +1,15 @@
 """Reads an OpenAPI document, and follows its references as far as they may go."""
 
 import os
-import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import url2pathname
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.importers.openapi.fetching import fetch, shown
 from agent_reach_lc.importers.schemas import Unimportable
 from agent_reach_lc.registry.documents import (
-    MAX_FILE_BYTES,
     SUFFIXES,
     Unreadable,
     decoded,
@@ -18,22 +17,24 @@ from agent_reach_lc.registry.documents import (
     read_text,
 )
 from agent_reach_lc.registry.endpoints.http import origin_of
-from agent_reach_lc.registry.imports import ImportFailed
+from agent_reach_lc.registry.imports import ImportContext, ImportFailed
 from agent_reach_lc.registry.nodes import is_api_document
 from agent_reach_lc.registry.openapi_import import OpenApiImport
 from agent_reach_lc.schemas.alternatives import pointed_to
 
 MAX_PARTS = 10_000
 MAX_HOPS = 20
-FETCH_TIMEOUT_S = 30
 
 
 class Document:
     """Locations are URLs, with `file:` for files."""
 
-    def __init__(self, entry: OpenApiImport, folder: Path) -> None:
-        source = entry.openapi
-        self._allowed = [_location(place, folder).rstrip("/") + "/" for place in entry.allow_refs]
+    def __init__(self, entry: OpenApiImport, context: ImportContext) -> None:
+        source, folder, self._http_client = entry.openapi, context.folder, context.http_client
+        try:
+            self._allowed = [_location(place, folder).rstrip("/") + "/" for place in entry.allow_refs]
+        except ValueError:
+            raise ImportFailed("allow_refs takes folders and URLs.", key="allow_refs") from None
         self._targets: dict[str, Any] = {}
         self.url: str | None = None
         if isinstance(source, dict):
@@ -49,23 +50,29 @@ class Document:
             raise ImportFailed(f"{self.name} is not an OpenAPI or Swagger document.", key="openapi")
         self.version = str(self.root.get("openapi", self.root.get("swagger")))
         if self.version.partition(".")[0] not in ("2", "3"):
-            shown = jsontext.shorten(self.version, 20)
-            raise ImportFailed(f"{self.name} is of version {shown}; 2.0 and 3.x are read.", key="openapi")
+            version = jsontext.shorten(self.version, 20)
+            raise ImportFailed(f"{self.name} is of version {version}; 2.0 and 3.x are read.", key="openapi")
         self.is_swagger = self.version.startswith("2")
 
     def _open(self, source: str, folder: Path) -> None:
         self._location = _location(source, folder)
         if is_url(source):
-            self.url, self.name = source, _shown(source)
+            self.url, self.name = source, shown(source)
             self._allowed.append(origin_of(source) + "/")
         else:
             self.name = os.path.normpath(folder / Path(source).expanduser())
             self._allowed.append(urljoin(self._location, "."))
         try:
-            self.root = _read(self._location)
+            self.root = self._read(self._location)
         except Unreadable as error:
             line = f":{error.line}" if error.line else ""
             raise ImportFailed(f"{self.name}{line}: {error.message}", key="openapi") from None
+
+    def _read(self, location: str) -> Any:
+        is_remote = is_url(location)
+        return parse_foreign(
+            decoded(fetch(location, self._http_client)) if is_remote else read_text(_file_of(location))
+        )
 
     def follow(self, node: Any) -> dict[str, Any]:
         """A parameter, body or path item that may be a reference. What stands beside `$ref` goes on top."""
@@ -85,11 +92,9 @@ class Document:
                 part = self._part(urljoin(self._location, place)) if place else self.root
                 self._targets[reference] = pointed_to(part, f"#{fragment}")
             except (LookupError, ValueError):
-                raise Unimportable(f"the reference {_shown(reference)} leads nowhere.") from None
+                raise Unimportable(f"the reference {shown(reference)} leads nowhere.") from None
             except Unreadable as error:
-                raise Unimportable(
-                    f"the reference {_shown(reference)} is not read: {error.message}"
-                ) from None
+                raise Unimportable(f"the reference {shown(reference)} is not read: {error.message}") from None
         return self._targets[reference]
 
     def _part(self, location: str) -> Any:
@@ -98,7 +103,7 @@ class Document:
         if location not in self._parts:
             try:
                 self._check_allowed(location)
-                self._parts[location] = part = _read(location)
+                self._parts[location] = part = self._read(location)
                 _anchor_references(part, location)
             except Unreadable as error:
                 self._parts[location] = error
@@ -136,60 +141,16 @@ def is_url(text: str) -> bool:
 
 
 def _location(source: str, folder: Path) -> str:
-    if is_url(source):
-        parts = urlsplit(source)
-        return parts._replace(fragment="").geturl() if "@" in parts.netloc else _with_plain_origin(source)
-    return (folder / Path(source).expanduser()).resolve().as_uri()
-
-
-def _with_plain_origin(url: str) -> str:
-    parts = urlsplit(url)
-    return origin_of(url) + parts.path + (f"?{parts.query}" if parts.query else "")
+    if not is_url(source):
+        return (folder / Path(source).expanduser()).resolve().as_uri()
+    parts = urlsplit(source)
+    # A user and password stay, so that they are refused and not silently dropped.
+    origin = f"{parts.scheme}://{parts.netloc}" if "@" in parts.netloc else origin_of(source)
+    return origin + parts.path + (f"?{parts.query}" if parts.query else "")
 
 
 def _file_of(location: str) -> Path:
     return Path(url2pathname(urlsplit(location).path))
-
-
-def _shown(location: str) -> str:
-    """A URL's user and query may hold a secret."""
-    scheme, slashes, rest = location.partition("?")[0].rpartition("://")
-    host, slash, path = rest.partition("/")
-    return jsontext.shorten(
-        scheme + slashes + (host.rpartition("@")[2] if slashes else host) + slash + path, 200
-    )
-
-
-def _read(location: str) -> Any:
-    return parse_foreign(decoded(_fetch(location)) if is_url(location) else read_text(_file_of(location)))
-
-
-def _fetch(url: str) -> bytes:
-    import httpx
-
-    deadline, home = time.monotonic() + FETCH_TIMEOUT_S, origin_of(url)
-    try:
-        for _ in range(5):
-            with httpx.stream("GET", url, timeout=FETCH_TIMEOUT_S) as reply:
-                if reply.next_request and origin_of(url := str(reply.next_request.url)) == home:
-                    continue
-                if reply.next_request:
-                    raise Unreadable(
-                        None, f"It has moved to another host. If you trust it, name {_shown(url)}."
-                    )
-                if not reply.is_success:
-                    raise Unreadable(None, f"Cannot fetch it: HTTP {reply.status_code}.")
-                content = bytearray()
-                for piece in reply.iter_bytes():
-                    content += piece
-                    if len(content) > MAX_FILE_BYTES:
-                        break
-                    if time.monotonic() > deadline:
-                        raise Unreadable(None, f"It did not arrive in {FETCH_TIMEOUT_S} seconds.")
-                return bytes(content)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Unreadable(None, f"Cannot fetch it ({type(error).__name__}).") from None
-    raise Unreadable(None, "It redirects too often.")
 
 
 def _anchor_references(part: Any, location: str) -> None:

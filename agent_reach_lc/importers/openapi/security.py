@@ -48,11 +48,12 @@ class Security:
                 raise ImportFailed(f"The document has no security scheme {name!r}.{hint}", key="security")
         self.credentials: dict[str, dict[str, Any]] = {}
 
-    def keys_for(self, operation: Operation) -> dict[str, Any]:
+    def keys_for(self, operation: Operation, *, takes_token: bool) -> dict[str, Any]:
         """An entry's `auth_ref` and `auth`, where they differ from the import's own. Raises `Unimportable`."""
         options = self._options(operation)
         if not options:
-            return {"auth_ref": False} if operation.written.get("security") in ([], [{}]) else {}
+            is_public = operation.written.get("security") in ([], [{}]) and not takes_token
+            return {"auth_ref": False} if is_public else {}
         named = self._entry.security
         choices = [(name, option) for option in options for name in option]
         name, option = min(

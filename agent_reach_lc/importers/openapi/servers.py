@@ -67,7 +67,9 @@ def _servers(operation: Operation, document: Document) -> list[dict[str, Any]]:
     root = document.root
     if not document.is_swagger:
         holders = (operation.written, operation.path_item, root)
-        servers = next((found for holder in holders if (found := listing(holder.get("servers")))), [{}])
+        servers: list[Any] = next(
+            (found for holder in holders if (found := listing(holder.get("servers")))), [{}]
+        )
         return [mapping(server) for server in servers]
     path = "/" + str(root.get("basePath") or "").lstrip("/")
     if not root.get("host"):

@@ -142,6 +142,24 @@ class HttpEndpoint(EndpointBase):
             return "multipart"
         return "form" if self.params_from == "form" or "x-www-form-urlencoded" in stated else "json"
 
+    def fixed_among(self, declared: Mapping[str, Any]) -> set[str]:
+        """The arguments whose place a template in `headers` or `query` takes, without using them."""
+        if not self.headers and not self.query:
+            return set()
+        taken = {
+            *(("header", name.lower()) for name in self.headers),
+            *(("query", name) for name in self.query),
+        }
+        loose_go, found = self.loose_arguments_go, set()
+        for argument in declared.keys() - {
+            argument_of(path, declared) for path in placeholders(self.templates)
+        }:
+            how = self.send.get(argument)
+            location, name = (how.location, how.name or argument) if how else (loose_go, argument)
+            if (location, name.lower() if location == "header" else name) in taken:
+                found.add(argument)
+        return found
+
     def _placed_in(self, location: str) -> list[str]:
         return [name for name, how in self.send.items() if how.location == location]
 
@@ -210,7 +228,11 @@ def _check_shared_places(endpoint: HttpEndpoint, loose: set[str]) -> Mistakes:
     if not endpoint.send:
         return
     fields = endpoint.body_template if isinstance(endpoint.body_template, dict) else {}
-    taken = {"query": {*endpoint.query_templates}, "body": {*fields}}
+    taken = {
+        "query": {*endpoint.query_templates},
+        "body": {*fields},
+        "header": set(map(str.lower, endpoint.headers)),
+    }
     taken["query" if endpoint.loose_arguments_go == "query" else "body"] |= loose
     for argument, how in endpoint.send.items():
         name = (how.name or argument).lower() if how.location == "header" else how.name or argument
