@@ -49,12 +49,12 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Report every mistake in a registry. Exits with 1 if there is any."""
-    from agent_reach_lc.cli.crew import validate_stock
+    from agent_reach_lc.cli.crew import validate_stock_crews
     from agent_reach_lc.importers import load_registry
     from agent_reach_lc.registry.crew_inputs import input_names
 
     try:
-        given, crew_warnings = validate_stock(sources(paths or registry))
+        given, crew_warnings, stock = validate_stock_crews(sources(paths or registry))
         loaded = load_registry(given)
     except RegistryError as error:
         if not as_json:
@@ -67,17 +67,20 @@ def validate(
         if tool.auth and not loaded.credential_names(tool)
     ]
     warnings += crew_warnings
-    counts = {"tools": len(loaded.tools), "agents": len(loaded.agents)}
+    crews = [*stock, *filter(None, [loaded.crew])]
+    counts = {
+        "tools": len(loaded.tools),
+        "agents": len(loaded.agents) + sum(len(crew.agents) for crew in stock),
+    }
     if as_json:
         say_json({"valid": True, **counts, "problems": [], "warnings": warnings})
         return
     for warning in warnings:
         say(f"Warning: {warning}", style="yellow", err=True)
     summary = f"The registry is valid. Tools: {counts['tools']}. Agents: {counts['agents']}."
-    if loaded.crew:
-        summary += (
-            f" Tasks: {len(loaded.crew.tasks)}. Inputs: {', '.join(input_names(loaded.crew)) or 'none'}."
-        )
+    if crews:
+        inputs = dict.fromkeys(name for crew in crews for name in input_names(crew))
+        summary += f" Tasks: {sum(len(crew.tasks) for crew in crews)}. Inputs: {', '.join(inputs) or 'none'}."
     say(summary, style="green")
 
 

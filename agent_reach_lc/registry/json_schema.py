@@ -102,6 +102,16 @@ def _add_other_layouts(definitions: dict[str, Any]) -> None:
     fields["rate_limit"] = _or(fields["rate_limit"], {"type": "array", "items": _TEXT})
     fields["return_schema"] = _or(fields["return_schema"], {"type": "object", "required": ["type"]})
     fields.update({key: endpoints.get(key, _TEXT) for key in FLAT_ENDPOINT_KEYS})
+    agent = definitions["AgentEntry"]["properties"]
+    flag = {"type": "boolean"}
+    agent.update(
+        description=_TEXT,
+        timeout=_TEXT,
+        timeout_seconds=agent["timeout_ms"],
+        max_iter=agent["max_iterations"],
+        verbose=flag,
+        allow_delegation=flag,
+    )
     retries = definitions["RetryPolicy"]["properties"]
     retries["backoff"] = _TEXT
     fields.update(

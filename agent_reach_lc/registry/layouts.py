@@ -55,7 +55,7 @@ def fold_keys(node: MapNode, problems: list[Problem]) -> None:
         if node[key] is None:
             del node[key]
         elif folded != key:
-            _move(node, key, node, folded, problems)
+            move_key(node, key, node, folded, problems)
 
 
 def sections_of(document: Any, place: Place, problems: list[Problem]) -> MapNode:
@@ -121,18 +121,18 @@ def listed(sections: MapNode, section: str, id_key: str, problems: list[Problem]
 
 
 def _from_provider_record(entry: MapNode, problems: list[Problem]) -> None:
-    _move(entry, "agent_id", entry, "tool_id", problems)
+    move_key(entry, "agent_id", entry, "tool_id", problems)
     if isinstance(entry["endpoint"], str) and "method" not in entry and " " not in entry["endpoint"].strip():
         entry.put("method", "POST")
     if isinstance(entry.get("auth"), str):
-        _move(entry, "auth", entry, "auth_ref", problems)
+        move_key(entry, "auth", entry, "auth_ref", problems)
     entry.put(SECRET_BY_NAME, True)
 
 
 def translate_tool(entry: MapNode, problems: list[Problem]) -> None:
     """Rewrite a tool, or the defaults for tools, in place."""
     _gather_endpoint(entry, problems)
-    _move(entry, "input_schema", entry, "parameters", problems)
+    move_key(entry, "input_schema", entry, "parameters", problems)
     _gather_json_schema(entry)
     for key, field in _SHORT_FORMS.items():
         group = entry.get(key)
@@ -143,15 +143,15 @@ def translate_tool(entry: MapNode, problems: list[Problem]) -> None:
     if "max_tokens" in entry and "return_schema" not in entry:
         entry.put("return_schema", MapNode(entry.places["max_tokens"]))
     if isinstance(entry.get("return_schema"), MapNode):
-        _move(entry, "max_tokens", entry["return_schema"], "max_tokens", problems)
-    _to_milliseconds(entry, "timeout_seconds", "timeout_ms", problems, unit="s")
-    _to_milliseconds(entry, "timeout", "timeout_ms", problems)
+        move_key(entry, "max_tokens", entry["return_schema"], "max_tokens", problems)
+    to_milliseconds(entry, "timeout_seconds", "timeout_ms", problems, unit="s")
+    to_milliseconds(entry, "timeout", "timeout_ms", problems)
     if "max_retries" in entry and "retry_policy" not in entry:
         entry.put("retry_policy", MapNode(entry.places["max_retries"]))
     if isinstance(policy := entry.get("retry_policy"), MapNode):
         fold_keys(policy, problems)
-        _move(entry, "max_retries", policy, "max_retries", problems)
-        _to_milliseconds(policy, "backoff", "backoff_ms", problems)
+        move_key(entry, "max_retries", policy, "max_retries", problems)
+        to_milliseconds(policy, "backoff", "backoff_ms", problems)
 
 
 def _gather_endpoint(entry: MapNode, problems: list[Problem]) -> None:
@@ -167,7 +167,7 @@ def _gather_endpoint(entry: MapNode, problems: list[Problem]) -> None:
     if isinstance(endpoint := entry.get("endpoint"), MapNode):
         fold_keys(endpoint, problems)
         for key in FLAT_ENDPOINT_KEYS:
-            _move(entry, key, endpoint, "type" if key == "protocol" else key, problems)
+            move_key(entry, key, endpoint, "type" if key == "protocol" else key, problems)
         if "type" not in endpoint:
             endpoint.put("type", "python" if "target" in endpoint else "http")
         endpoint["type"] = str(endpoint["type"]).strip().lower().replace("https", "http")
@@ -191,18 +191,18 @@ def _wrapped(value: Any, key: str, place: Place) -> Any:
     return section
 
 
-def _to_milliseconds(node: MapNode, key: str, new_key: str, problems: list[Problem], unit: str = "") -> None:
+def to_milliseconds(node: MapNode, key: str, new_key: str, problems: list[Problem], unit: str = "") -> None:
     if key in node:
         written = str(node[key])
         try:
             node[key] = seconds(written + unit if written[-1:].isdigit() else written) * 1000
-            _move(node, key, node, new_key, problems)
+            move_key(node, key, node, new_key, problems)
         except ValueError as error:
             problems.append(node.places[key].problem(f"{key}: {error}"))
             del node[key]
 
 
-def _move(source: MapNode, key: str, target: MapNode, new_key: str, problems: list[Problem]) -> None:
+def move_key(source: MapNode, key: str, target: MapNode, new_key: str, problems: list[Problem]) -> None:
     if key not in source:
         return
     if target.get(new_key) is not None:

@@ -58,7 +58,9 @@ def is_json_schema(node: MapNode) -> bool:
 def read_schema(node: MapNode, label: str, problems: list[Problem]) -> MapNode:
     """The schema of an object. Mistakes are added to `problems`."""
     schema = node if is_json_schema(node) else _from_shorthand(node)
-    if check_schema(schema, label, problems) and not Alternatives(schema).admits(schema, "object"):
+    if check_schema(schema, label, problems) and not Alternatives(plain := to_python(schema)).admits(
+        plain, "object"
+    ):
         problems.append(schema.place.problem(f"{label}it must describe an object."))
     return schema
 

@@ -36,6 +36,9 @@ def _documents(
             yield from_python(source, Place(name)), Place(name)
         except ValueError as error:
             problems.append(Problem(name, None, str(error)))
+    elif isinstance(source, str) and "\n" in source:
+        message = "This is text, not a path. Pass yaml.safe_load(text), or save it as a file."
+        problems.append(Problem("<text>", None, message))
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         for file in _files_in(path, problems) if os.path.isdir(path) else [path]:

@@ -147,6 +147,18 @@ def test_a_folder_may_hold_the_documents_that_it_imports(tmp_path):
         Reach.from_registry(tmp_path / "unused.json")
 
 
+def test_text_given_for_a_path_is_not_echoed():
+    for source in ("tools:\n- hush", {"imports": [{"openapi": "openapi: 3.0.0\nhush: 1"}]}):
+        with pytest.raises(RegistryError, match="a path") as caught:
+            Reach.from_registry(source)
+        assert "hush" not in str(caught.value)
+
+
+def test_a_list_in_a_top_level_enum_is_a_load_error(make):
+    with pytest.raises(RegistryError, match="must describe an object"):
+        make(entry("http://a.test/", parameters={"type": "object", "enum": [[]]}))
+
+
 def test_the_bare_loader_imports_nothing_and_leaves_the_collector_on():
     with pytest.raises(RegistryError, match="imports cannot be used here"):
         loader.load_registry({"imports": [{"openapi": SHOP}]})

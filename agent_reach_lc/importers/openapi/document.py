@@ -55,6 +55,8 @@ class Document:
         self.is_swagger = self.version.startswith("2")
 
     def _open(self, source: str, folder: Path) -> None:
+        if "\n" in source:
+            raise ValueError("It is the document's text.")
         self._location = _location(source, folder)
         if is_url(source):
             self.url, self.name = source, shown(source)
