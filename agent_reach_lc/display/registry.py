@@ -54,7 +54,7 @@ def _tool_row(tool: ToolEntry) -> list[Content]:
         ("Arguments", list(_arguments(tool)) or "none"),
         ("Domain", shorten(tool.domain or "", 80)),
         # An endpoint may hold a secret, and its upstream's name never does.
-        ("Endpoint", shorten(f"{tool.endpoint.type} {tool.upstream_name or ''}", 120)),
+        ("Endpoint", shorten(", at ".join(filter(None, [tool.endpoint.type, tool.upstream_name])), 120)),
         ("Keeps", listed(shaping.keep_fields or ())),
         ("Strips", listed(shaping.strip_fields)),
         ("Budget", f"{shaping.max_tokens:,} tokens"),

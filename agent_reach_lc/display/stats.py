@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agent_reach_lc.display.markup import Content, Html
+from agent_reach_lc.display.markup import Content, Html, tag
 from agent_reach_lc.display.parts import (
     badge,
     bar,
@@ -37,17 +37,16 @@ def stats_view(stats: Sequence[ToolStats]) -> Iterator[Content]:
     most, slowest = max(tool.calls for tool in shown) or 1, max(tool.p95_ms for tool in shown) or 1
     rows: Iterator[list[Content]] = (
         [
-            name(tool.tool_id),
+            [name(tool.tool_id), tag("div", "", _remarks(tool))],
             _calls(tool, most),
             percent(tool.success_rate),
             _latency(tool, slowest),
             duration(tool.p95_ms),
             f"{tool.tokens_saved:,}",
-            list(_remarks(tool)),
         ]
         for tool in shown
     )
-    titles = ["Tool", "Calls", "Success", "Latency: p50", "p95", "Tokens saved", ""]
+    titles = ["Tool", "Calls", "Success", "Latency: p50", "p95", "Tokens saved"]
     yield table(titles, rows, numbers=["Success", "p95", "Tokens saved"])
     yield more(len(stats) - MAX_ROWS, "tool")
     yield legend(good="answered", warn="refused", bad="failed or unknown", info="p50", faint="p95")

@@ -139,7 +139,7 @@ def _label(span: Span) -> Iterator[Content]:
     if source:
         yield badge(str(source), "info")
     details = details_of(replace(span, status="success", facts=facts))
-    yield [" ", tag("span", "muted", shorten(" · ".join(details), 100))]
+    yield [" ", tag("span", "muted", shorten(" · ".join(details).replace("· →", "→"), 100))]
 
 
 def _offset(span: Span, start: float) -> float:
@@ -155,15 +155,18 @@ def traces_view(traces: Sequence[TraceSummary]) -> Iterator[Content]:
     rows: Iterator[list[Content]] = (
         [
             [name(one.name), status_badge(one.status), muted(one.input, 100)],
-            _moment(one.started),
+            [_moment(one.started), muted(one.trace_id, 80)],
             duration(one.duration_ms),
             f"{one.calls:,}",
             f"{one.failures:,}",
             f"{one.tokens:,}",
-            muted(one.trace_id, 80),
         ]
         for one in traces[:MAX_TRACES]
     )
-    numbers = ["Started", "Took", "Calls", "Failed", "Tokens"]
-    yield table(["What", *numbers, "Id"], rows, numbers=numbers) if traces else muted("There are none.")
+    numbers = ["Took", "Calls", "Failed", "Tokens"]
+    yield (
+        table(["What", "Started, and id", *numbers], rows, numbers=numbers)
+        if traces
+        else muted("There are none.")
+    )
     yield more(len(traces) - MAX_TRACES, "trace")
