@@ -1,7 +1,7 @@
 """What default tracing adds to a loopback call, and how fast a store of a million spans is read.
 
-Tracing on and off take turns in short rounds. CPU time is this whole process's, and each round ends with a
-flush, so the writer's work is in both figures.
+Traced and untraced calls take turns, so that a busy moment slows both, and the writer's CPU time is added.
+"Flat out" compares whole rounds of back-to-back calls, with the writer running; it needs a quiet machine.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,37 +22,53 @@ from agent_reach_lc import Reach, ReachToolkit, Tracing
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.tracing.spans import OpenSpan
 
+PARAMETERS = {"city": "string", "days": "integer"}
 ARGUMENTS = {"city": "Hangzhou", "days": 3}
 CALL = {"type": "tool_call", "id": "call_1", "name": "rows", "args": ARGUMENTS}
 TOOLS, DAYS = 200, 7
-Round = Callable[[], Awaitable[None]]
 
 
-def round_of(url: str, way: str, calls: int, **options: Any) -> Round:
-    entry = {"tool_id": "rows", "description": "Fetch rows.", "endpoint": url}
-    reach = Reach.from_registry(
-        {"tools": [{**entry, "parameters": {"city": "string", "days": "integer"}}]}, **options
-    )
-    tool = ReachToolkit(reach).get_tool("rows") if way == "LangChain tool" else None
-    assert reach.invoke("rows", ARGUMENTS).status == "success"
+class Side:
+    """One way to make a call, with tracing on or off."""
 
-    async def run() -> None:
+    def __init__(self, url: str, way: str, **options: Any) -> None:
+        entry = {"tool_id": "rows", "description": "Fetch rows.", "endpoint": url, "parameters": PARAMETERS}
+        self.reach, self._way = Reach.from_registry({"tools": [entry]}, **options), way
+        self._tool = ReachToolkit(self.reach).get_tool("rows") if way == "LangChain tool" else None
+        assert self.reach.invoke("rows", ARGUMENTS).status == "success"
+
+    async def call(self) -> float:
+        started = time.perf_counter()
+        if self._tool:
+            self._tool.invoke(CALL)
+        elif self._way == "invoke":
+            self.reach.invoke("rows", ARGUMENTS)
+        else:
+            await self.reach.ainvoke("rows", ARGUMENTS)
+        return time.perf_counter() - started
+
+    async def flat_out(self, calls: int) -> float:
+        started = time.perf_counter()
         for _ in range(calls):
-            if tool:
-                tool.invoke(CALL)
-            elif way == "invoke":
-                reach.invoke("rows", ARGUMENTS)
-            else:
-                await reach.ainvoke("rows", ARGUMENTS)
-        await reach.recorder.flush()
-        assert reach.recorder.dropped == 0
+            await self.call()
+        await self.reach.recorder.flush()
+        return time.perf_counter() - started
 
-    return run
+
+async def in_turns(off: Side, on: Side, calls: int) -> tuple[float, float, float]:
+    """A call's time, what tracing adds to it, and the writer's CPU time for it."""
+    with on.reach.recorder._writing:  # Or the writer would slow both sides, and so go unseen.
+        pairs = [(await off.call(), await on.call()) for _ in range(calls)]
+        started = time.process_time()
+    await on.reach.recorder.flush()
+    writing = (time.process_time() - started) / calls
+    without, with_it = map(statistics.median, zip(*pairs, strict=True))
+    return without, with_it - without, writing
 
 
 async def overhead(base: str, folder: str, rounds: int) -> None:
     print(
-        "| Call | Off: time | CPU | Tracing adds: time | CPU | CPU, of the call's time |\n|---|---|---|---|---|---|"
+        "| Call | Untraced | Added to the call | Writer's CPU | Both | Flat out |\n|---|---|---|---|---|---|"
     )
     for way, size, calls, in_file in (
         ("ainvoke", 200, 500, False),
@@ -62,28 +78,16 @@ async def overhead(base: str, folder: str, rounds: int) -> None:
         ("invoke", 200_000, 20, False),
     ):
         store = f"sqlite:///{folder}/calls.db" if in_file else None
-        sides = [
-            round_of(f"{base}/rows/{size}", way, calls, tracing=is_on, store=store) for is_on in (False, True)
-        ]
-        spent: list[list[tuple[float, float]]] = [[], []]
-        for number in range(rounds + 1):
-            for side in (0, 1) if number % 2 else (1, 0):
-                wall, cpu = time.perf_counter(), time.process_time()
-                await sides[side]()
-                spent[side].append(
-                    ((time.perf_counter() - wall) / calls, (time.process_time() - cpu) / calls)
-                )
-        off, on = (rows[1:] for rows in spent)
-        wall, cpu = (statistics.median(row[n] for row in off) for n in (0, 1))
-        more_wall, more_cpu = (
-            statistics.median(b[n] - a[n] for a, b in zip(off, on, strict=True)) for n in (0, 1)
+        off, on = (Side(f"{base}/rows/{size}", way, tracing=is_on, store=store) for is_on in (False, True))
+        turns = [await in_turns(off, on, calls) for _ in range(rounds)]
+        call, added, writing = map(statistics.median, zip(*turns, strict=True))
+        slower = statistics.median(
+            [await on.flat_out(calls) / await off.flat_out(calls) for _ in range(rounds)]
         )
+        assert on.reach.traces.stats()[0].calls == 2 * rounds * calls + 1
         label = f"{way}, {size:,} B{', file store' if in_file else ''}"
-        print(
-            f"| {label} | {wall * 1e6:.0f} µs | {cpu * 1e6:.0f} µs | {more_wall / wall:+.1%} "
-            f"| {more_cpu * 1e6:+.0f} µs, {more_cpu / cpu:+.1%} | {more_cpu / wall:+.1%} |",
-            flush=True,
-        )
+        times = " | ".join(f"{seconds * 1e6:,.0f} µs" for seconds in (call, added, writing))
+        print(f"| {label} | {times} | {(added + writing) / call:+.1%} | {slower - 1:+.1%} |", flush=True)
 
 
 def fill(reach: Reach, spans: int) -> str:
@@ -143,7 +147,7 @@ def reading(folder: str, spans: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--spans", type=int, default=1_000_000)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -32,7 +32,7 @@ Sink: TypeAlias = Callable[[Sequence[Span], int], None]
 MAX_QUEUED = 20_000
 MAX_QUEUED_CHARACTERS = 64 << 20
 # Larger batches live long enough to set off full garbage collections, which cost more than they save.
-_BATCH, _BATCH_CHARACTERS = 256, 2 << 20
+_BATCH, _BATCH_CHARACTERS = 512, 2 << 20
 _GATHER_S = 0.5
 _EXIT_WAIT_S = 2.0
 _COMPLAIN_EVERY_S = 60.0

@@ -182,9 +182,7 @@ class OpenSpan:
         elif error is not None:
             self.status = "unknown" if self.status == "unknown" else "failed"
             # An agent that was stopped says why, as `timeout` or `invalid_output`.
-            why = (
-                getattr(error, "kind", None) if type(error).__module__.startswith("agent_reach_lc.") else None
-            )
+            why = getattr(getattr(error, "trouble", None), "kind", None)
             self.facts["error"], self.content["error"] = why or type(error).__name__, _message_of(error)
         if self.is_local_root and self.has_children:
             self.run.release(is_over=True)

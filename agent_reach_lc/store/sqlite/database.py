@@ -23,9 +23,17 @@ _REST_S = 2.0
 
 
 class Database:
-    def __init__(self, path: Path | None, steps: Sequence[str] = STEPS, *, is_lazy: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path | None,
+        steps: Sequence[str] = STEPS,
+        *,
+        is_lazy: bool = False,
+        page_bytes: int = 4096,
+    ) -> None:
         """A lazy database is made, or brought up to date, at its first use."""
         self.path, self._steps, self._is_migrated = path, steps, False
+        self._page_bytes = page_bytes
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._mode: Mode | None = None
@@ -83,6 +91,7 @@ class Database:
         connection = sqlite3.connect(self.path or ":memory:", isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA foreign_keys = ON")
         if self.path:
+            connection.execute(f"PRAGMA page_size = {self._page_bytes}")  # Only a new file takes it.
             self._check_is_ours(connection)
             _use_write_ahead_log(connection)
         return connection

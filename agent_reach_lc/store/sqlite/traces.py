@@ -18,7 +18,9 @@ _EXPIRE_EVERY_S = 60.0
 # Bounds the time for which one transaction keeps other processes out.
 _MOST_PRUNED = 20_000
 _TALLY_BYTES = 64
-_ROWS_AT_ONCE = 128
+# Each page is a system call or two, and traces are written in bulk.
+_PAGE_BYTES = 16 << 10
+_ROWS_AT_ONCE = 512
 
 # A child that is forked in the middle of a batch would inherit SQLite's own locks, held for ever.
 _no_fork = threading.Lock()
@@ -31,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 class SqliteTraces:
     def __init__(self, beside: Path | None) -> None:
         path = beside and beside.with_name(f"{beside.name}-traces")
-        self._database = Database(path, TRACE_STEPS, is_lazy=True)
+        self._database = Database(path, TRACE_STEPS, is_lazy=True, page_bytes=_PAGE_BYTES)
         self.close = self._database.close
         self._expire_at = 0.0
 
