@@ -16,6 +16,7 @@ from agent_reach_lc.errors import CrewFailed
 
 if TYPE_CHECKING:
     from agent_reach_lc.reach import Reach
+    from agent_reach_lc.registry.crews import CrewPlan
     from agent_reach_lc.teams.crew_record import Progress, RunRecord
 
 app = typer.Typer(help="Show and run a crew.", no_args_is_help=True, rich_markup_mode=None)
@@ -118,25 +119,25 @@ def show(
     say(f"\nInputs: {', '.join(input_names(plan)) or 'none'}.")
 
 
-def validate_stock(paths: list[Path]) -> tuple[list[Any], list[str]]:
-    """For `reach validate`: check the stock CrewAI folders, and return the other paths and the warnings."""
+def validate_stock_crews(paths: list[Path]) -> tuple[list[Any], list[str], list["CrewPlan"]]:
+    """For `reach validate`: check the stock CrewAI folders. Returns the other paths, the warnings and the crews."""
     from agent_reach_lc.registry.crew_stock import stock_files
 
     stock = [path for path in paths if stock_files(path)]
     others: list[Any] = [path for path in paths if path not in stock]
     if not stock:
-        return others, []
+        return others, [], []
     import agent_reach_lc
 
     reach = agent_reach_lc.Reach.from_registry(others)
     # Only CrewAI knows which keys it ignores. The model is never called.
     kind: Any = agent_reach_lc.ReachCrew if find_spec("crewai") else agent_reach_lc.ReachTeam
     crews = [_quietly(kind, path, reach, _no_model()) for path in stock]
-    for path, crew in zip(stock, crews, strict=True):
-        say(
-            f"{path}: a stock crew. Agents: {len(crew.plan.agents)}. Tasks: {len(crew.plan.tasks)}.", err=True
-        )
-    return others, [str(warning) for crew in crews for warning in crew.warnings]
+    return (
+        others,
+        [str(warning) for crew in crews for warning in crew.warnings],
+        [crew.plan for crew in crews],
+    )
 
 
 def show_progress(progress: "Progress", *, indent: str = "", err: bool = True) -> None:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from crewai import Agent, Task, TaskOutput
+from crewai.events import LLMCallCompletedEvent, crewai_event_bus
 from crewai.hooks.dispatch import HookAborted, InterceptionPoint, get_scoped_hooks, scoped_hooks
 from crewai.tasks.llm_guardrail import LLMGuardrail
 from crewai.utilities.guardrail import process_guardrail
@@ -17,7 +18,7 @@ from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.teams.attempt import Attempt
 from agent_reach_lc.teams.crew_run import after_rule, handed_on
 from agent_reach_lc.teams.outcome import Outcome
-from agent_reach_lc.teams.targets import run_target
+from agent_reach_lc.teams.targets import is_out_of_tokens, run_target
 from agent_reach_lc.teams.trouble import Declined, Stopped, out_of_turns
 from agent_reach_lc.teams.work import Work
 
@@ -25,9 +26,19 @@ if TYPE_CHECKING:
     from agent_reach_lc.crewai.cast import Cast
 
 _running: ContextVar[Task | None] = ContextVar("reach_crew_attempt", default=None)
+_answering: ContextVar[Attempt | None] = ContextVar("reach_crew_answering", default=None)
 _OVER = "Agent-Reach has ended this attempt."
 # CrewAI would log each attempt that is ended on purpose as an error of its own.
 logging.getLogger("crewai.flow.runtime").addFilter(lambda record: _OVER not in record.getMessage())
+
+
+def _note_reply(source: Any, event: Any) -> None:
+    if attempt := _answering.get():
+        attempt.is_cut_short = is_out_of_tokens(event.finish_reason)
+
+
+# Other handlers run on a pool, and so maybe after the answer has been handed on.
+crewai_event_bus._register_inline_handler(LLMCallCompletedEvent, _note_reply)
 
 
 def is_running(task: Task) -> bool:
@@ -92,6 +103,7 @@ class Attempts:
         if attempt.may_decline:
             tools = [*(tools or agent.tools or ()), self._cast.decline_tool(declined.append)]
         _running.set(self._task)
+        _answering.set(attempt)
         try:
             with hooked(InterceptionPoint.PRE_MODEL_CALL, before_model_call):
                 answer = agent.execute_task(self._task, context, tools)
@@ -117,6 +129,7 @@ class Attempts:
             {"role": "user", "content": request},
         ]
         attempt.state = agent, [*messages, *turn]
+        _answering.set(attempt)
         mended = agent.llm.call([*messages, *turn], from_task=self._task, from_agent=agent)
         return mended.rpartition("Final Answer:")[2].strip() if isinstance(mended, str) else mended
 

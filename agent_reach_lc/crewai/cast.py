@@ -10,7 +10,7 @@ from crewai.utilities.i18n import get_i18n
 
 from agent_reach_lc.crewai import kickoff, tracing
 from agent_reach_lc.crewai.arguments import Arguments
-from agent_reach_lc.crewai.members import ReachAgent, ReachTask
+from agent_reach_lc.crewai.members import ANY_OUTPUT, ReachAgent, ReachTask
 from agent_reach_lc.crewai.tools import ReachCrewTool, never_cache
 from agent_reach_lc.offers.agents import agent_offers
 from agent_reach_lc.offers.kits import every_tool, search_and_call
@@ -126,7 +126,7 @@ class Cast:
         name, plan = entry.task_id, self.plan
         arguments = {"name": name, **entry.model_dump(include=_TASK_KEYS)}
         if not plan.is_stock and not entry.expected_output:
-            arguments["expected_output"] = "Your answer."
+            arguments["expected_output"] = ANY_OUTPUT
         arguments |= self._arguments.of("task", name, entry.crewai)
         arguments.pop("guardrail", None)
         rules = self.opened.rules_of(entry)

@@ -13,6 +13,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.caller import new_id
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.shaping.tokens import estimate_tokens
+from agent_reach_lc.teams.targets import is_cut_short
 
 # CrewAI summarises what does not fit the window, and would take an unknown one for 4,096 tokens.
 _USUAL_WINDOW = 128_000
@@ -80,7 +81,10 @@ class ChatModelLLM(BaseLLM):
             usage = _usage_of(message)
             self._track_token_usage_internal(usage)
             kind = LLMCallType.TOOL_CALL if isinstance(answer, list) else LLMCallType.LLM_CALL
-            self._emit_call_completed_event(answer, kind, messages=messages, usage=usage, **source)
+            ending = "length" if is_cut_short(message) else None
+            self._emit_call_completed_event(
+                answer, kind, messages=messages, usage=usage, finish_reason=ending, **source
+            )
             return self._invoke_after_llm_call_hooks(listed, answer, from_agent)
 
     async def acall(self, *args: Any, **kwargs: Any) -> Any:

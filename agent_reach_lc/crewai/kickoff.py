@@ -75,9 +75,12 @@ def answer(agent: Any, task: Any, context: str, tools: list[Any] | None) -> Any:
         fields, caveats = _read(context)
         is_minimal = entry.input_schema is not None
         brief = Brief(context, caveats if is_minimal else "", is_minimal)
-        given = {**(getattr(agent.crew, "_inputs", None) or {}), **fields} if is_minimal else {}
-        text = task.description if is_minimal else f"{task.description}\n\n{context}".strip()
-        outcome = attempts.work(brief.for_attempt).do(entry, given, text=text)
+        fields = {**(getattr(agent.crew, "_inputs", None) or {}), **fields}
+        given, text = (
+            (fields, task.description) if is_minimal else ({}, f"{task.description}\n\n{context}".strip())
+        )
+        work = attempts.work(brief.for_attempt)
+        outcome = work.do(entry, given, text=text, available=lambda schema: (fields, task.description))
     elif task is doing:
         run, task_id = kickoff.run, doing.task_id
         attempts.rules = agent.cast.rules.get(task_id, ())

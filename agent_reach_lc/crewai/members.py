@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from crewai import Agent, Task, TaskOutput
 from crewai.task import validate_interpolated_path
+from crewai.utilities.i18n import I18N_DEFAULT
 from crewai.utilities.string_utils import interpolate_only
 from pydantic import Field, SkipValidation
 
@@ -15,6 +16,8 @@ from agent_reach_lc.registry.crews import filled
 
 if TYPE_CHECKING:
     from crewai.tools import BaseTool
+
+ANY_OUTPUT = "(any)"
 
 
 class ReachAgent(Agent):
@@ -51,6 +54,11 @@ class ReachTask(Task):
     """A `Task` whose placeholders may be in any script, and whose work is on the run's record."""
 
     task_id: str = ""
+
+    def prompt(self) -> str:
+        """With no expected output, CrewAI's two sentences about it are left out."""
+        about_nothing = I18N_DEFAULT.slice("expected_output").format(expected_output=ANY_OUTPUT)
+        return super().prompt().replace(f"\n{about_nothing}", "")
 
     def interpolate_inputs_and_add_conversation_history(self, inputs: dict[str, Any]) -> None:
         path, self.output_file = self._original_output_file or self.output_file, None

@@ -8,22 +8,20 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from langchain.chat_models import init_chat_model
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 
-from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller, calling_as
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.concurrency.threads import call_user, in_thread
 from agent_reach_lc.errors import did_you_mean
-from agent_reach_lc.langchain.agents import AgentRunner
-from agent_reach_lc.langchain.context import caller_of
+from agent_reach_lc.langchain.agents import AgentRunner, taken_from
+from agent_reach_lc.langchain.context import can_interrupt
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import TaskEntry
 from agent_reach_lc.teams.attempt import Attempt
 from agent_reach_lc.teams.contracts import TEXT_KEY, checked_output, format_note
 from agent_reach_lc.teams.crew_base import CrewBase
-from agent_reach_lc.teams.crew_models import ModelChoice, langchain_name
+from agent_reach_lc.teams.crew_models import ModelChoice
 from agent_reach_lc.teams.crew_record import RunRecord
 from agent_reach_lc.teams.crew_run import CrewRun, after_rule, handed_on
 from agent_reach_lc.teams.outcome import Outcome
@@ -46,28 +44,34 @@ class ReachTeam(CrewBase[RunRecord], Runnable[Mapping[str, Any], dict[str, Any]]
     def invoke(
         self, input: Mapping[str, Any], config: RunnableConfig | None = None, **_: Any
     ) -> dict[str, Any]:
-        return self._as_step().invoke(input, config)
+        caller, config = taken_from(config)
+        with calling_as(caller):
+            return self._as_step().invoke(input, config)
 
     async def ainvoke(
         self, input: Mapping[str, Any], config: RunnableConfig | None = None, **_: Any
     ) -> dict[str, Any]:
-        return await self._as_step().ainvoke(input, config)
+        caller, config = taken_from(config)
+        with calling_as(caller):
+            return await self._as_step().ainvoke(input, config)
 
     def _as_step(self) -> Runnable[Mapping[str, Any], dict[str, Any]]:
         """The agents find the step's config, and so its callbacks, in the context."""
 
-        async def arun(inputs: Mapping[str, Any], config: RunnableConfig) -> dict[str, Any]:
-            with calling_as(caller_of(config)):
-                return (await self.akickoff(inputs)).as_dict()
+        async def arun(inputs: Mapping[str, Any]) -> dict[str, Any]:
+            return (await self.akickoff(inputs)).as_dict()
 
-        def run(inputs: Mapping[str, Any], config: RunnableConfig) -> dict[str, Any]:
-            return run_sync(arun(inputs, config))
-
-        return RunnableLambda(run, arun, name=self.plan.settings.name)
+        return RunnableLambda(lambda inputs: run_sync(arun(inputs)), arun, name=self.plan.settings.name)
 
     def _prepare(self, choice: ModelChoice) -> None:
         opened, plan = self._opened, self.plan
-        self._runner = _Runner(self.reach, choice, opened.changes.names)
+
+        def model_for(agent: AgentEntry) -> Any:
+            return choice.for_agent(
+                agent, is_set_in_python=opened.changes.names("agent", agent.agent_id, "llm")
+            )
+
+        self._runner = AgentRunner(self.reach, choose_model=model_for, hand_over=_hand_over)
         agents = [plan.agents[name] for name in plan.members]
         for agent in [*agents, *([plan.manager] if plan.is_hierarchical else [])]:
             try:
@@ -93,7 +97,10 @@ class ReachTeam(CrewBase[RunRecord], Runnable[Mapping[str, Any], dict[str, Any]]
 
     async def _run(self, run: CrewRun, inputs: dict[str, Any]) -> RunRecord:
         await run.begin(inputs)
-        for stage in run.plan.stages:
+        # A graph that resumes tells the agents inside a node apart by the order in which they began.
+        for stage in (
+            [[name] for name in run.plan.tasks] if can_interrupt(ensure_config()) else run.plan.stages
+        ):
             tasks = [_Task(self._runner, run, run.plan.tasks[name]) for name in stage]
             # A task that fails lets its neighbours finish, so that no write is cut short.
             for ending in await asyncio.gather(*(task.do() for task in tasks), return_exceptions=True):
@@ -105,7 +112,7 @@ class ReachTeam(CrewBase[RunRecord], Runnable[Mapping[str, Any], dict[str, Any]]
 class _Task:
     """One task of one run."""
 
-    def __init__(self, runner: "_Runner", run: CrewRun, task: TaskEntry) -> None:
+    def __init__(self, runner: AgentRunner, run: CrewRun, task: TaskEntry) -> None:
         self.runner, self.run, self.task = runner, run, task
         self.agents = {**run.reach.agents, **run.plan.agents}
         self._rules = run.opened.rules_of(task)
@@ -137,10 +144,14 @@ class _Task:
             attempt.state = replace(
                 attempt, agent=agent, inputs={TEXT_KEY: text}, note="", output_schema=None
             )
-            return await runner.run(attempt.state)
+            answer = await runner.run(attempt.state)
+            attempt.is_cut_short = attempt.state.is_cut_short
+            return answer
 
         async def repair(attempt: Attempt, answer: Any, request: str) -> Any:
-            return await self.runner.repair(attempt.state, answer, request)
+            answer = await self.runner.repair(attempt.state, answer, request)
+            attempt.is_cut_short = attempt.state.is_cut_short
+            return answer
 
         return Work(self.run.reach, run, repair=repair, check=self._check if self._rules else None, **options)
 
@@ -176,52 +187,13 @@ class _Task:
         return output
 
 
-class _Runner(AgentRunner):
-    """Gives each agent the crew's choice of model, and puts handoffs on the record of their task."""
-
-    def __init__(
-        self, reach: Any, choice: ModelChoice, is_set_in_python: Callable[[str, str, str], bool]
-    ) -> None:
-        super().__init__(reach)
-        self._choice, self._is_set_in_python = choice, is_set_in_python
-
-    def among(self, agents: Mapping[str, AgentEntry]) -> "_Runner":
-        twin = self.with_config(None)
-        view: Any = _WithAgents(self._reach, agents)
-        twin._reach = view
-        return twin
-
-    def model_of(self, agent: AgentEntry) -> Any:
-        model = self._choice.for_agent(
-            agent, is_set_in_python=self._is_set_in_python("agent", agent.agent_id, "llm")
-        )
-        if model is None:
-            raise ValueError("it has no model. Give it an llm, or pass one.")
-        if not isinstance(model, str) and not hasattr(model, "invoke"):
-            raise ValueError(f"LangChain takes a chat model or its name, not {type(model).__name__}.")
-        if isinstance(model, str) and model not in self._models:
-            try:
-                self._models[model] = init_chat_model(langchain_name(model))
-            except Exception as error:  # Each provider has its own errors for a missing package or key.
-                raise ValueError(f"llm: Cannot use {model!r}: {jsontext.shorten(str(error), 200)}") from error
-        return self._models[model] if isinstance(model, str) else model
-
-    async def _hand_over(self, agent_id: str, inputs: dict[str, Any], caller: Caller) -> Outcome:
-        task = _task.get()
-        work = task.runner.among(task.agents).work(caller=caller, agents=task.agents)
-        outcome = await work.ado(agent_id, inputs, may_decline=True)
-        task.run.record.tasks[task.task.task_id].delegated.append(outcome)
-        return outcome
-
-
-class _WithAgents:
-    """A `Reach` as one attempt sees it: with the crew's agents in place of the registry's."""
-
-    def __init__(self, reach: Any, agents: Mapping[str, AgentEntry]) -> None:
-        self._reach, self.agents = reach, agents
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._reach, name)
+async def _hand_over(agent_id: str, inputs: dict[str, Any], caller: Caller) -> Outcome:
+    """Puts a handoff on the record of its task."""
+    task = _task.get()
+    work = task.runner.among(task.agents).work(caller=caller, agents=task.agents)
+    outcome = await work.ado(agent_id, inputs, may_decline=True)
+    task.run.record.tasks[task.task.task_id].delegated.append(outcome)
+    return outcome
 
 
 def _save(path: Path, text: str) -> None:

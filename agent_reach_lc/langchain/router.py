@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, I
 from typing import Any, TypeAlias
 
 from langchain_core.messages import BaseMessage, convert_to_messages
-from langchain_core.runnables import AddableDict, Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
 from pydantic import BaseModel
 
 from agent_reach_lc import jsontext
@@ -13,7 +13,7 @@ from agent_reach_lc.caller import calling_as
 from agent_reach_lc.concurrency.bridge import run_sync, sync_twin
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.langchain import context, tracing
-from agent_reach_lc.langchain.agents import AgentRunner
+from agent_reach_lc.langchain.agents import AgentRunner, taken_from
 from agent_reach_lc.teams.dispatch import Dispatch
 from agent_reach_lc.teams.routes import Route, Routes, Rules
 from agent_reach_lc.tracing.spans import note, span
@@ -163,10 +163,7 @@ class ReachRouter(Runnable[Any, Result]):
 
     async def _handle(self, given: Any, config: RunnableConfig, emit: Callable[[Result], Any]) -> None:
         task, fields, task_id = _read(given)
-        config = ensure_config(config)
-        caller = context.with_units(context.caller_of(config), config, None)
-        # The caller travels in the context from here, so that each agent's calls are made as that agent.
-        config["configurable"] = {**config.get("configurable", {}), "reach": None}
+        caller, config = taken_from(config)
         with calling_as(caller), span(self._reach, "run", "router", entry="router", input=given) as run:
             route = await self._routes.decide(task, fields)
             facts = route.as_dict()

@@ -14,6 +14,7 @@ from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.langchain import tracing
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.teams.attempt import Attempt
+from agent_reach_lc.teams.contracts import checked_output, format_note
 from agent_reach_lc.teams.fallback import Handover
 from agent_reach_lc.teams.targets import answer_in, invoke, is_model, takes_messages
 from agent_reach_lc.teams.work import Work
@@ -36,6 +37,7 @@ class StandIns:
     input_key: str = "input"
     inputs: Mapping[str, Any] = field(default_factory=dict)
     response_format: Any = None
+    output_schema: dict[str, Any] | None = None
 
     def run(self, handover: Handover, config: RunnableConfig | None) -> Answer | None:
         for agent in handover:
@@ -55,7 +57,10 @@ class StandIns:
         async def answer(brief: str, config: RunnableConfig) -> Answer:
             if isinstance(agent, AgentEntry):
                 return await self._from_registry(agent, handover, config)
-            return _answer_in(await invoke(coerce_to_runnable(agent), self._input_for(agent, brief), config))
+            schema = self.output_schema
+            given = self._input_for(agent, f"{brief}\n\n{format_note(schema)}" if schema else brief)
+            said = _answer_in(await invoke(coerce_to_runnable(agent), given, config))
+            return Answer(jsontext.dumps(checked_output(schema, said.text))) if schema else said
 
         return RunnableLambda(lambda brief, config: run_sync(answer(brief, config)), answer, name=RUN_NAME)
 
@@ -83,11 +88,17 @@ class StandIns:
         # The handover has lined up this agent's fallbacks already.
         alone = entry.model_copy(update={"fallback": None})
         work = Work(self.reach, run, repair=runner.repair, takes_over=(handover.trouble, handover.steps))
-        outcome = await work.ado(alone, self.inputs if entry.input_schema else {}, text=handover.task)
+        outcome = await work.ado(
+            alone,
+            self.inputs if entry.input_schema else {},
+            text=handover.task,
+            output_schema=self.output_schema,
+        )
         if not outcome.ok:
             raise RuntimeError(outcome.failure)
         handover.agent_name, handover.warnings = outcome.agent or entry.agent_id, outcome.warnings
-        return Answer(outcome.text, (attempts[-1].state or {}).get("structured_response"))
+        text = jsontext.dumps(outcome.output) if self.output_schema else outcome.text
+        return Answer(text, (attempts[-1].state or {}).get("structured_response"))
 
 
 def _answer_in(output: Any) -> Answer:

@@ -51,6 +51,7 @@ class Journal:
     Attributes:
         is_closed: Once it is set, every write made within the run is refused.
         doubts: The warnings of work that was handed on from within the run.
+        given_up: The ids of the tasks that were handed on from within the run, and failed after a write.
     """
 
     def __init__(self, on_call: Callable[[Call], Any] | None = None) -> None:
@@ -58,6 +59,7 @@ class Journal:
         self.on_call = on_call
         self.is_closed = False
         self.doubts: list[str] = []
+        self.given_up: list[str] = []
 
     @property
     def writes(self) -> list[Call]:

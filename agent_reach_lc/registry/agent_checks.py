@@ -7,13 +7,14 @@ from agent_reach_lc.errors import Problem, did_you_mean
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import FUNCTION_PATH, Mistakes
 from agent_reach_lc.registry.checks import cycle_from
-from agent_reach_lc.registry.entries import Registry, matches
+from agent_reach_lc.registry.crew_checks import unfit_fallback, unknown_tools
+from agent_reach_lc.registry.entries import Registry
 from agent_reach_lc.registry.functions import find_function
 from agent_reach_lc.registry.keys import Shape
-from agent_reach_lc.registry.layouts import _move, _to_milliseconds, fold_keys
+from agent_reach_lc.registry.layouts import fold_keys, move_key, to_milliseconds
 from agent_reach_lc.registry.nodes import MapNode
 from agent_reach_lc.registry.parameters import read_schema
-from agent_reach_lc.registry.tools import _folder_of, label_of
+from agent_reach_lc.registry.tools import folder_of, label_of
 
 _AGENT = Shape(AgentEntry)
 
@@ -24,15 +25,15 @@ def build_agent(
     """The entry, or None if it has a mistake."""
     fold_keys(node, problems)
     label = label_of("agent", node.get("agent_id"))
-    _move(node, "description", node, "capability", problems)
-    _to_milliseconds(node, "timeout_seconds", "timeout_ms", problems, unit="s")
-    _to_milliseconds(node, "timeout", "timeout_ms", problems)
-    _move(node, "max_iter", node, "max_iterations", problems)
+    move_key(node, "description", node, "capability", problems)
+    to_milliseconds(node, "timeout_seconds", "timeout_ms", problems, unit="s")
+    to_milliseconds(node, "timeout", "timeout_ms", problems)
+    move_key(node, "max_iter", node, "max_iterations", problems)
     for key in [key for key in ("verbose", "allow_delegation") if key in node]:
         if "crewai" not in node:
             node.put("crewai", MapNode(node.place))
         if isinstance(node["crewai"], MapNode):
-            _move(node, key, node["crewai"], key, problems)
+            move_key(node, key, node["crewai"], key, problems)
     _AGENT.check_keys(node, label, problems, ("description", "timeout", "timeout_seconds"))
     for key in ("input_schema", "output_schema"):
         if isinstance(node.get(key), MapNode):
@@ -41,7 +42,7 @@ def build_agent(
         name = node.get(key)
         if isinstance(name, str) and (key == "target" or name in functions or FUNCTION_PATH.fullmatch(name)):
             try:
-                node[key] = find_function(name, functions, _folder_of(node.places[key]))
+                node[key] = find_function(name, functions, folder_of(node.places[key]))
             except ValueError as error:
                 problems.append(node.places[key].problem(f"{label}{key}: {error}"))
                 del node[key]
@@ -54,11 +55,9 @@ def build_agent(
 
 
 def check_agent(agent: AgentEntry, registry: Registry, named: Mapping[str, Collection[str]]) -> Mistakes:
-    for pattern in agent.tools:
-        if pattern not in named["tools"] and not any(
-            matches(tool_id, [pattern]) for tool_id in named["tools"]
-        ):
-            yield ("tools",), f"no tool matches {pattern!r}.{did_you_mean(pattern, named['tools'])}"
+    yield from unknown_tools(agent.tools, named["tools"])
+    if fallback := registry.agents.get(agent.fallback or ""):
+        yield from unfit_fallback(agent.input_schema, fallback)
     if agent.fallback and agent.fallback not in named["agents"]:
         hint = did_you_mean(agent.fallback, named["agents"])
         yield ("fallback",), f"the fallback agent {agent.fallback!r} does not exist.{hint}"

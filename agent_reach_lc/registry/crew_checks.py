@@ -6,11 +6,12 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from agent_reach_lc.errors import Problem, did_you_mean
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.base import Mistakes
-from agent_reach_lc.registry.crew_inputs import problem_of, unmet
-from agent_reach_lc.registry.crews import INPUTS, CrewPlan, Flow, TaskEntry, fields_of
+from agent_reach_lc.registry.crew_inputs import has_default, problem_of, unmet
+from agent_reach_lc.registry.crews import INPUTS, CrewPlan, Flow, TaskEntry, fields_of, required_of
 from agent_reach_lc.registry.entries import ToolEntry, admits_agent, matches
-from agent_reach_lc.schemas.alternatives import Alternatives
+from agent_reach_lc.schemas.alternatives import Alternatives, is_open
 
 
 def check_crew(
@@ -38,6 +39,23 @@ def unknown_tools(patterns: Collection[str], known: Collection[str]) -> Mistakes
     for pattern in patterns:
         if pattern not in known and not any(matches(tool_id, [pattern]) for tool_id in known):
             yield ("tools",), f"no tool matches {pattern!r}.{did_you_mean(pattern, known)}"
+
+
+def unfit_fallback(given: dict[str, Any] | None, fallback: AgentEntry) -> Mistakes:
+    """A fallback has the first agent's fields alone. All of them together may fill one text field."""
+    wanted, fields = fallback.input_schema, fields_of(fallback.input_schema)
+    if given is None or is_open(Alternatives(given).object_form(given)):
+        return
+    missing = [
+        name for name in required_of(wanted) if name not in fields_of(given) and not has_default(wanted, name)
+    ]
+    kinds = _types(wanted, fields.get(missing[0], {})) if missing else set()
+    if len(missing) > 1 or (kinds and "string" not in kinds):
+        needs = ", ".join(map(repr, missing))
+        yield (
+            ("fallback",),
+            f"its fallback {fallback.agent_id!r} needs {needs}, which its own input_schema lacks.",
+        )
 
 
 def leaves_folder(path: str) -> bool:
@@ -69,10 +87,16 @@ class _Checks:
         yield from self._agent_exists("fallback", task.fallback)
         if task.fallback and task.fallback == task.agent:
             yield ("fallback",), "its fallback is its own agent."
+        if task.fallback in plan.agents and task.fallback:
+            yield from unfit_fallback(plan.input_schema(task), plan.agents[task.fallback])
         can_be_routed = plan.settings.route and self.named["agents"]
         if plan.needs_routing(task) and not can_be_routed:
-            given = f"tasks={{{task.task_id!r}: {{'agent': ...}}}}"
-            hint = f" Add it, pass {given}, or have it routed." if plan.is_stock else ""
+            given = f"tasks={{{task.task_id!r}: {{'agent': ID}}}}"
+            hint = (
+                f" Add it, or pass {given} or route=True (--route). The agents: {', '.join(list(plan.agents)[:20])}."
+                if plan.is_stock
+                else ""
+            )
             yield (), f"the key 'agent' is missing.{hint}"
         yield from self._tools(task)
         for source in task.context or ():

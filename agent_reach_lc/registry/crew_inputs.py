@@ -31,7 +31,7 @@ def needs_of(plan: CrewPlan) -> Iterator[Need]:
         schema = plan.input_schema(task)
         for name in required_of(schema):
             first = next(plan.origins(task, name))
-            if first.source == INPUTS and first.source_field and not _has_default(schema, name):
+            if first.source == INPUTS and first.source_field and not has_default(schema, name):
                 key = "input_from" if name in task.input_from else "input_schema"
                 yield Need(first.source_field, "task", task.task_id, key)
     for name in plan.members:
@@ -70,7 +70,7 @@ def _explain(plan: CrewPlan, need: Need, given: Collection[str]) -> str:
     return f"nothing produces its input {need.name!r}, and it is not among the crew's inputs.{hint}"
 
 
-def _has_default(schema: dict[str, object] | None, name: str) -> bool:
+def has_default(schema: dict[str, object] | None, name: str) -> bool:
     part = fields_of(schema).get(name)
     return isinstance(part, dict) and "default" in part
 

@@ -62,7 +62,7 @@ def read_tasks(
             node.take(node, "guardrails", "guardrail")
         if "task_id" not in node and "name" in node:
             node.take(node, "name", "task_id")
-        layouts._to_milliseconds(node, "timeout", "timeout_ms", problems)
+        layouts.to_milliseconds(node, "timeout", "timeout_ms", problems)
         entry = validated(TASK, node, label_of("task", node.get("task_id")), problems)
         name = str(node.get("task_id", "")).strip()
         first = nodes.setdefault(("task", name), node) if name else node

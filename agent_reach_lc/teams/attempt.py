@@ -37,6 +37,7 @@ class Attempt:
         caller: The circumstances of its calls. They are also the current context while it runs.
         state: For the adapter's own use, between the run and a repair.
         usage: The tokens that its model has spent, which the adapter adds up.
+        is_cut_short: Whether its model's last reply ran into the limit of tokens, as the adapter saw.
     """
 
     agent: AgentEntry
@@ -49,6 +50,7 @@ class Attempt:
     state: Any = None
     may_decline: bool = False
     usage: int = 0
+    is_cut_short: bool = False
 
     @property
     def is_over(self) -> bool:

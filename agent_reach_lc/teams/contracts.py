@@ -118,7 +118,24 @@ def as_text(value: Any) -> str:
 
 
 def format_note(schema: Schema) -> str:
-    return f"Give your final answer as one JSON object, and nothing else, that fits: {jsontext.dumps(schema)}"
+    if sketch := _sketch(schema):
+        return f"Final answer: only JSON, as {sketch}"
+    return f"Final answer: only JSON that fits this schema: {jsontext.dumps(schema)}"
+
+
+def _sketch(schema: Any) -> str | None:
+    """A schema that says nothing but names and types, in a third of the tokens. None for any other."""
+    kind = schema.get("type") if isinstance(schema, dict) else None
+    if kind in ("string", "number", "integer", "boolean") and len(schema) == 1:
+        return str(kind)
+    if kind == "array" and schema.keys() == {"type", "items"}:
+        return (item := _sketch(schema["items"])) and f"[{item}, ...]"
+    if kind != "object" or schema.keys() != {"type", "properties", "required"}:
+        return None
+    fields = {name: _sketch(part) for name, part in schema["properties"].items()}
+    if not all(fields.values()) or fields.keys() != set(schema["required"]):
+        return None
+    return "{" + ", ".join(f"{jsontext.dumps(name)}: {part}" for name, part in fields.items()) + "}"
 
 
 def repair_request(schema: Schema | None, complaint: str) -> str:

@@ -1,16 +1,14 @@
 """What a crew's run did, as opposed to what its models say that it did."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from agent_reach_lc.pipeline.journal import Call, Journal
 from agent_reach_lc.protocol import ReachResponse, Status
+from agent_reach_lc.teams.doubts import about_writes
 from agent_reach_lc.teams.outcome import Outcome, Setback
+from agent_reach_lc.teams.writes import distinct, error_of, still_open
 from agent_reach_lc.viewable import Viewable
-
-# Turned away before they left, so that the model, or the agent that takes over, makes the call anew.
-_CORRECTED_BY_NEXT = ("invalid_arguments", "lease_ended")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,44 +65,18 @@ class TaskRecord:
         handed = [text for outcome in self.delegated for text in outcome.warnings]
         if self.delegated and not self.delegated[-1].ok:
             handed.append(f"handoff_failed: {self.delegated[-1].failure}")
-        found = [*own, *handed]
-        # An outcome knows only its own attempts, and each tool's last word in them.
-        for tool, status in dict.fromkeys(
-            (write.tool, write.status) for write in self.writes if write.is_open
-        ):
-            if not any(text.startswith(f"write_{status}:") and f" {tool} " in text for text in found):
-                found.append(f"write_{status}: A write to {tool} ended as {status}.")
-        return list(dict.fromkeys(found))
+        # An outcome knows nothing of the runs of its task before it.
+        return list(dict.fromkeys([*own, *handed, *about_writes(self.journal.calls)]))
 
     @property
     def writes(self) -> list[Write]:
         """A replay of one of its own writes is no second write, and is left out."""
-        calls: list[Call] = []
-        sent_to: set[str] = set()
-        for call in self.journal.writes:
-            if not (call.response and call.response.source == "duplicate"):
-                sent_to.add(call.tool_id)
-            elif call.tool_id in sent_to:
-                continue
-            calls.append(call)
-        writes: list[Write] = []
-        done_later: dict[str, list[Any]] = {}
-        for call in reversed(calls):
-            writes.append(self._write(call, done_later.get(call.tool_id, ())))
-            if call.response and call.response.ok:
-                done_later.setdefault(call.tool_id, []).append(call.arguments)
-        return writes[::-1]
+        calls = distinct(self.journal.calls)
+        left_open = set(still_open(calls))
+        return [self._write(call, is_open=call in left_open) for call in calls]
 
-    def _write(self, call: Call, done_later: Sequence[Any]) -> Write:
+    def _write(self, call: Call, *, is_open: bool) -> Write:
         response = call.response or ReachResponse("unknown")
-        error = response.error.code if response.error else None
-        was_not_meant = error == "dry_run" or (error == "held" and response.status == "failed")
-        is_settled = (
-            response.ok
-            or was_not_meant
-            or (bool(done_later) and error in _CORRECTED_BY_NEXT)
-            or call.arguments in done_later
-        )
         return Write(
             self.task_id,
             call.agent,
@@ -113,9 +85,9 @@ class TaskRecord:
             response.status,
             response.source,
             response.data,
-            error,
+            error_of(call),
             response.write_id,
-            not is_settled,
+            is_open,
         )
 
     def as_dict(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller, calling_as
-from agent_reach_lc.errors import CrewFailed, RegistryError
+from agent_reach_lc.errors import CrewFailed, RegistryError, is_pause
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import INPUTS, TaskEntry, fields_of
 from agent_reach_lc.teams import crew_start
@@ -99,6 +99,8 @@ class CrewRun:
             except (CrewFailed, RegistryError):
                 raise
             except Exception as error:
+                if is_pause(error):
+                    raise
                 raise self._failure(None, error) from error
             finally:
                 self.record.ending = self.record.ending or "failed"
@@ -128,6 +130,8 @@ class CrewRun:
         except CrewFailed:
             raise
         except Exception as error:
+            if is_pause(error):
+                raise
             raise self._failure(record, error) from error
         finally:
             record.status, record.duration_ms = status, (time.perf_counter() - started) * 1000
@@ -166,6 +170,7 @@ class CrewRun:
                 output_schema=plan.output_schema(task),
                 timeout_s=task.timeout_ms and task.timeout_ms / 1000,
                 may_decline=lead is not line[-1],
+                available=lambda fields: (self._gather(task, fields)[0], task.description),
             )
             if not outcome.was_declined:
                 break
@@ -191,7 +196,12 @@ class CrewRun:
         values, sources = ({}, []) if schema is None else self._gather(task, schema)
         brief = Brief(context, self._caveats(sources), schema is not None)
         work = make_work(brief.for_attempt, agents=agents)
-        outcome = await work.ado(agent_id, {**inputs, **values} if schema else {}, text=text)
+        outcome = await work.ado(
+            agent_id,
+            {**inputs, **values} if schema else {},
+            text=text,
+            available=lambda fields: ({**inputs, **self._gather(task, fields)[0]}, text),
+        )
         self.record.tasks[task_id].delegated.append(outcome)
         return outcome
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from agent_reach_lc import jsontext
 from agent_reach_lc.pipeline.journal import Call
 from agent_reach_lc.teams.contracts import as_text
+from agent_reach_lc.teams.writes import distinct
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ class Outcome:
 
     @property
     def writes(self) -> list[Call]:
-        return [call for call in self.calls if not call.is_read]
+        return distinct(self.calls)
 
     @property
     def was_declined(self) -> bool:

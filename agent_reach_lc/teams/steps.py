@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from agent_reach_lc import jsontext
 from agent_reach_lc.pipeline.journal import Call
 from agent_reach_lc.protocol import ReachResponse
+from agent_reach_lc.teams.writes import distinct
 
 T = TypeVar("T")
 _READS_LISTED = 8
@@ -26,11 +27,10 @@ class Step:
 
 def steps_of_writes(writes: Iterable[Call]) -> list[Step]:
     """The writes that happened or may have. A replay is no second write."""
-    steps, listed = [], set[str | None]()
-    for call in writes:
+    steps = []
+    for call in distinct(writes):
         response = call.response or ReachResponse("unknown")
-        if call.status != "failed" and not (response.write_id and response.write_id in listed):
-            listed.add(response.write_id)
+        if call.status != "failed":
             steps.append(Step(call.tool_id, call.arguments, response.text, False, response))
     return steps
 

@@ -12,14 +12,19 @@ from agent_reach_lc.teams.contracts import TEXT_KEY, Contract, format_note
 from agent_reach_lc.teams.trouble import Stopped
 
 NOTE_KEY = "takeover"
+_WHY_IT_ENDED = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _STOPPED = ("Agent stopped due to max iterations.", "Agent stopped due to iteration limit or time limit.")
 
 
 async def run_target(attempt: Attempt, config: Any = None) -> Any:
     target: Any = attempt.agent.target
-    if not hasattr(target, "invoke"):
-        return answer_in(await call_user(_bound(target, attempt)))
-    return answer_in(await invoke(target, _input_for(target, attempt), config))
+    if hasattr(target, "invoke"):
+        output = await invoke(target, _input_for(target, attempt), config)
+    else:
+        output = await call_user(_bound(target, attempt))
+    attempt.is_cut_short, answer = is_cut_short(output), answer_in(output)
+    fields = Contract.of(attempt.output_schema).fields if attempt.output_schema else {}
+    return output if isinstance(output, Mapping) and "output" in fields.keys() & output.keys() else answer
 
 
 async def invoke(runnable: Any, given: Any, config: Any) -> Any:
@@ -59,6 +64,18 @@ def answer_in(output: Any) -> Any:
     if isinstance(output, list) and output and all(_is_text_block(block) for block in output):
         return "".join(block["text"] for block in output)  # An executor on Anthropic gives content blocks.
     return str(output.text) if _is_message(output) else output
+
+
+def is_cut_short(output: Any) -> bool:
+    """Whether a model's message, or the last of a graph's, ran into the limit of tokens."""
+    if isinstance(output, Mapping) and isinstance(messages := output.get("messages"), list) and messages:
+        output = messages[-1]
+    facts = output.response_metadata if _is_message(output) else {}
+    return any(is_out_of_tokens(facts.get(key)) for key in _WHY_IT_ENDED)
+
+
+def is_out_of_tokens(reason: Any) -> bool:
+    return str(reason).lower() in ("length", "max_tokens", "max_output_tokens", "incomplete")
 
 
 def _is_message(value: Any) -> bool:

@@ -15,6 +15,10 @@ class Trouble(NamedTuple):
     agent: str | None = None
 
 
+INVALID_OUTPUT = Trouble("invalid_output", "Its answer was not valid.")
+"""The complaint itself quotes the answer, which nobody else may see."""
+
+
 class Stopped(ReachError):
     """Ends an agent's attempt for a reason that can be named."""
 
@@ -47,5 +51,7 @@ def out_of_turns(limit: int) -> Trouble:
 
 
 def model_failed(error: BaseException) -> Trouble:
+    if isinstance(error, Stopped):
+        return error.trouble
     # A provider's message can quote the prompt or part of a key, so the type must do.
     return Trouble("model_failed", f"Its model failed ({type(error).__name__}).")

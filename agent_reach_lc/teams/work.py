@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.caller import NOBODY, Caller, current_caller, new_id
+from agent_reach_lc.caller import MAX_CHAIN, NOBODY, Caller, current_caller, new_id
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.errors import ToolError, did_you_mean, is_pause
@@ -20,14 +20,15 @@ from agent_reach_lc.teams.contracts import as_text, checked_output, minimal_inpu
 from agent_reach_lc.teams.fallback import takeover_note
 from agent_reach_lc.teams.outcome import Outcome, Setback
 from agent_reach_lc.teams.steps import Step, steps_of_writes
-from agent_reach_lc.teams.trouble import Declined, Stopped, Trouble, model_failed, tool_down
+from agent_reach_lc.teams.trouble import INVALID_OUTPUT, Declined, Stopped, Trouble, model_failed, tool_down
 from agent_reach_lc.tracing.data import Kind
 from agent_reach_lc.tracing.spans import OpenSpan, span
 
 logger = logging.getLogger("agent_reach_lc")
-MAX_DEPTH = 10
 Run = Callable[[Attempt], Any]
 Repair = Callable[[Attempt, Any, str], Any]
+Available = Callable[[dict[str, Any]], tuple[Mapping[str, Any], str]]
+"""For an input schema, the fields and the text that may fill it."""
 _FINAL = ("cycle", "too_deep", "store_down", "lease_ended")
 
 
@@ -37,6 +38,7 @@ class _Terms:
 
     first: AgentEntry
     given: dict[str, Any]
+    available: Available
     schema: dict[str, Any] | None
     timeout_s: float | None
     may_decline: bool
@@ -81,6 +83,9 @@ class Work:
         self._earlier = takes_over[1] if takes_over else ()
         self._attempts: list[Attempt] = []
         self._caveat = ""
+        self._asker: Journal | None = (
+            self._caller.watchers[-1] if self._caller.chain and self._caller.watchers else None
+        )
 
     async def ado(
         self,
@@ -94,6 +99,7 @@ class Work:
         timeout_s: float | None = None,
         may_decline: bool = False,
         caveat: str = "",
+        available: Available | None = None,
     ) -> Outcome:
         """Give the task to an agent. A failure does not raise: the outcome says so.
 
@@ -106,13 +112,17 @@ class Work:
             timeout_s: For each attempt, in place of the agents' own.
             may_decline: Whether the first agent's model is offered a way to give the task back.
             caveat: What is doubtful about the inputs. It goes in each attempt's note.
+            available: For a fallback with an input schema, if the first agent has none. By default `inputs` and `text`.
         """
         first, self._caveat = self.entry(agent), caveat
         try:
             given = minimal_input(first.input_schema, inputs or {}, text)
         except Stopped as stop:
             return self._failed(first, stop)
-        terms = _Terms(first, given, output_schema or first.output_schema, timeout_s, may_decline)
+        if first.input_schema is not None or available is None:
+            narrowed = (given, as_text(given)) if first.input_schema is not None else (inputs or {}, text)
+            available = lambda schema: narrowed  # noqa: E731
+        terms = _Terms(first, given, available, output_schema or first.output_schema, timeout_s, may_decline)
         outcome = await self._in_turn(terms, [first, *self._line_up([fallback, first.fallback])])
         if last_resort and not outcome.ok and self._may_be_taken_over(first):
             tried = {*self._caller.chain, *(setback.agent for setback in self.setbacks)}
@@ -120,11 +130,11 @@ class Work:
             if spare := [other for other in self._line_up([last_resort]) if other.agent_id not in tried]:
                 outcome = await self._in_turn(replace(terms, schema=output_schema), spare)
         outcome.usage = sum(attempt.usage for attempt in self._attempts)
-        if self._caller.chain and self._caller.watchers and not outcome.was_declined:
+        if self._asker and not outcome.was_declined:
             # Whatever the agent that handed this on makes of it, its own caller is told.
-            self._caller.watchers[-1].doubts += (
-                outcome.warnings if outcome.ok else [f"handoff_failed: {outcome.failure}"]
-            )
+            self._asker.doubts += outcome.warnings if outcome.ok else [f"handoff_failed: {outcome.failure}"]
+        if self._asker and not outcome.ok and self.journal.writes:
+            self._asker.given_up.append(self.task_id)
         return outcome
 
     do = sync_twin(ado)
@@ -173,14 +183,18 @@ class Work:
         given, is_fallback = terms.given, agent is not terms.first
         chain = _handed_to(agent.agent_id, self._caller.chain)
         if is_fallback and agent.input_schema:
-            given = minimal_input(agent.input_schema, given, as_text(given))
+            given = minimal_input(agent.input_schema, *terms.available(agent.input_schema))
         trouble, writes = self._trouble, [*self._earlier, *steps_of_writes(self.journal.writes)]
         note = takeover_note(trouble, writes) if trouble and (writes or trouble.kind != "declined") else ""
         note = f"{self._caveat}\n{note}".strip()
+        # An agent whose handoff failed asks again, so all that it asks later is one more attempt at that.
+        asked_again = {
+            f"task {task_id}": "again" for task_id in (self._asker.given_up if self._asker else ())
+        }
         own = Caller(
             agent=agent.agent_id,
             intent=jsontext.shorten(as_text(given), 2000),
-            attempts={f"task {self.task_id}": new_id()},
+            attempts={**asked_again, f"task {self.task_id}": new_id()},
             chain=chain,
             watchers=(self.journal,),
         )
@@ -217,7 +231,7 @@ class Work:
             self._reach.desk.leases, self.task_id, attempt, timeout_s or agent.timeout_ms / 1000, stops_for
         )
         output = await hold.run(lambda: self._answer(attempt), may_be_held=self._is_named)
-        warnings = doubts.about_answer(agent, output, attempt.inputs)
+        warnings = doubts.about_answer(attempt, output)
         if warnings and has_stand_in:
             raise Stopped("doubtful_output", warnings[0].partition(": ")[2])
         warnings += doubts.about_calls(self.journal.calls, attempt.journal.calls) + attempt.journal.doubts
@@ -263,9 +277,7 @@ class Work:
             logger.warning(
                 "The agent %s failed. %s", agent.agent_id, detail, exc_info=error if agent.target else None
             )
-        if trouble.kind == "invalid_output":  # The complaint quotes the answer, which nobody else may see.
-            trouble = Trouble(trouble.kind, "Its answer was not valid.")
-        self._trouble = trouble
+        self._trouble = trouble = INVALID_OUTPUT if trouble.kind == INVALID_OUTPUT.kind else trouble
         self.setbacks.append(Setback(agent.agent_id, trouble.kind, jsontext.shorten(detail, 600), error))
         if self._on_setback:
             self._on_setback(self.setbacks[-1])
@@ -280,6 +292,6 @@ def _handed_to(agent_id: str, chain: tuple[str, ...]) -> tuple[str, ...]:
     if agent_id in chain:
         cycle = " -> ".join([*chain[chain.index(agent_id) :], agent_id])
         raise Stopped("cycle", f"The handoffs form a cycle: {cycle}.")
-    if len(chain) >= MAX_DEPTH:
-        raise Stopped("too_deep", f"Work may pass through {MAX_DEPTH} agents at most: {' -> '.join(chain)}.")
+    if len(chain) >= MAX_CHAIN:
+        raise Stopped("too_deep", f"Work may pass through {MAX_CHAIN} agents at most: {' -> '.join(chain)}.")
     return (*chain, agent_id)

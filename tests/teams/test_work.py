@@ -7,8 +7,12 @@ from agent_reach_lc.concurrency.threads import submit
 from agent_reach_lc.teams import attempt as holding
 from agent_reach_lc.teams.trouble import Declined, Stopped
 from agent_reach_lc.teams.work import Work
+from tests.support import stores
 from tests.support.entries import entry, post
+from tests.support.redis import RedisServer
 from tests.support.server import status
+
+backend, make, redis, store = stores.ALL
 
 
 def agent(agent_id, **keys):
@@ -48,10 +52,7 @@ def test_a_fallback_gets_the_same_minimal_input_and_repeats_no_write(shop, serve
     assert payments(server) == [{"amount": 5}]
     assert [attempt.inputs for attempt in seen] == [{"order": 7}] * 2
     assert 'pay {"amount":5}: a write, DONE' in seen[1].note and "PRIVATE" not in seen[1].prompt
-    assert [(call.agent, call.response.source) for call in outcome.writes] == [
-        ("a", "live"),
-        ("b", "duplicate"),
-    ]
+    assert [(call.agent, call.response.source) for call in outcome.writes] == [("a", "live")]
 
 
 def test_a_late_holder_can_neither_write_nor_answer(shop, server, eventually):
@@ -235,3 +236,24 @@ def test_cycles_are_named_and_depth_is_limited(shop):
 
     assert "cycle: a0 -> a1 -> a0" in handing(lambda n: f"a{1 - n}")
     assert "10 agents at most" in handing(lambda n: f"a{n + 1}")
+
+
+@pytest.mark.parametrize("backend", ["redis"])
+def test_with_the_store_down_a_named_task_is_not_started(shop, server):
+    with RedisServer() as down:
+        reach = shop(agent("a"), store=down.url)
+        down.kill()
+        outcome = Work(reach, lambda attempt: reach.invoke("pay", {}).text, task_id="order-1").do("a")
+    assert (outcome.status, outcome.setbacks[0].reason, payments(server)) == ("failed", "store_down", [])
+
+
+def test_a_third_agent_is_told_of_a_replayed_write_once(shop):
+    reach = shop(agent("a", fallback="b"), agent("b", fallback="c"), agent("c"))
+
+    def run(attempt):
+        if attempt.agent.agent_id == "c":
+            return attempt.note
+        reach.invoke("pay", {"amount": 5})
+        raise RuntimeError
+
+    assert Work(reach, run).do("a").output.count("- pay") == 1
