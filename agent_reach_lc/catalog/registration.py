@@ -146,12 +146,13 @@ def tool_of(registration: Registration, networks: tuple[str, ...], registry: Reg
 def _schema_of(registration: Registration) -> dict[str, Any]:
     problems: list[Problem] = []
     written = from_python(registration.input_schema, Place("registration"))
-    schema: dict[str, Any] = to_python(read_schema(written, "input_schema: ", problems))
-    if problems:
-        raise ValueError(" ".join(problem.message for problem in problems[:5]))
     try:
-        # Every client will do this for every tool, so one provider's schema must not be able to break it.
-        _ = PortableSchema(schema).shown, PortableSchema(schema, strict=True).shown
+        schema: dict[str, Any] = to_python(read_schema(written, "input_schema: ", problems))
+        for strict in (False, True) if not problems else ():
+            # Every client will do this for every tool, so one provider's schema must not be able to break it.
+            _ = PortableSchema(schema, strict=strict).shown
     except Exception:
         raise ValueError("input_schema cannot be shown to a model.") from None
+    if problems:
+        raise ValueError(" ".join(problem.message for problem in problems[:5]))
     return schema

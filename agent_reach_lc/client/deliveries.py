@@ -54,7 +54,7 @@ class _Call:
     may_have_arrived: bool = False
     units: set[str] = field(default_factory=set)
     digest: str = ""
-    sent_at: float = 0.0
+    sent_at: float = field(default_factory=time.time)
     held_until: float = 0.0
 
     @property
@@ -116,7 +116,8 @@ class Deliveries:
             if pause_s:
                 await asyncio.sleep(pause_s)
             is_resend, attempt = call.may_have_arrived, Attempt()
-            delivery = {"id": call.id, "ledger": call.ledger, "is_resend": is_resend, "lost": others}
+            age_s = max(time.time() - call.sent_at, 0) if is_resend else None
+            delivery = {"id": call.id, "ledger": call.ledger, "age_s": age_s, "lost": others}
             try:
                 body = b'%s,"delivery":%s}' % (content[:-1], encoded(delivery))
                 reply = await connection.send("POST", path, body, attempt)
@@ -160,7 +161,7 @@ class Deliveries:
         return call, others[-MAX_LOST_NAMED:]
 
     def _remember(self, call: _Call, caller: Caller, tool: ToolEntry | None) -> None:
-        call.digest, call.sent_at = call.digest or _digest(call), call.sent_at or time.time()
+        call.digest = call.digest or _digest(call)
         call.held_until = time.time() + (tool.idempotency if tool else Idempotency()).hold_unknown_s
         call.units.update(caller.attempts)
         self._lost[call.write_id] = call

@@ -124,6 +124,13 @@ class RemoteTraces:
 
     get = sync_twin(aget)
 
+    async def alast(self, *, principal: str | int | None = None) -> Trace | None:
+        for newest in await self.alist(limit=1, principal=principal):
+            return await self.aget(newest.trace_id, principal=principal)
+        return None
+
+    last = sync_twin(alast)
+
     async def astats(self, *, days: int = 7) -> builtins.list[ToolStats]:
         return StatsList(as_type(list[ToolStats], await self._ask("GET", "/stats", query={"days": days})))
 

@@ -53,7 +53,8 @@ class Delivery(Message):
     """Made up for the call, and the same each time that it is sent."""
     ledger: Annotated[str, StringConstraints(max_length=64)]
     """The `Reach-Ledger` header of an earlier reply. A write is refused with 409 if this ledger is another."""
-    is_resend: bool = False
+    age_s: Annotated[float, Field(ge=0)] | None = None
+    """For a resend, the seconds since it was first sent. It is refused with 409 once its record could be gone."""
     lost: list[CallId] = Field(default_factory=list, max_length=MAX_LOST_NAMED)
     """Other calls to this tool, in this run, that never got a reply."""
 

@@ -126,7 +126,7 @@ def test_a_trace_id_reaches_the_trace_and_the_upstream(make, serve, server):
     assert trace_id in server.seen[0].headers["traceparent"]
     client.invoke("t", trace_id="order/../17")
     assert [span.name for span in client.traces.get("order/../17").find("call")] == ["t"]
-    assert client.traces.get("other") is None
+    assert client.traces.get("other") is None and client.traces.last().summary.calls == 1
     assert (len(client.traces.list()), client.traces.stats()[0].calls) == (2, 2)
 
 

@@ -14,14 +14,16 @@ from tests.support.entries import entry, post
 from tests.support.gateway import OWNER, GatewayProcess
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(300)
 def test_schemathesis_finds_no_server_error(make, serve, server, tmp_path):
     # It pins another jsonschema-rs than ours, so it runs from an environment of its own.
     if not (program := os.environ.get("SCHEMATHESIS")):
         pytest.skip("Set SCHEMATHESIS to the schemathesis program.")
     # No network is allowed, so no generated registration makes the gateway look up or call anything.
     gateway = serve(make(entry(server.url, "0", parameters={"a?": "string"}), post(server.url, "t")))
-    options = "--checks not_a_server_error,response_schema_conformance --phases coverage,fuzzing --seed 1"
+    options = (
+        "--checks not_a_server_error,response_schema_conformance --phases fuzzing --max-examples 20 --seed 1"
+    )
     command = [
         program,
         "run",
@@ -30,11 +32,7 @@ def test_schemathesis_finds_no_server_error(make, serve, server, tmp_path):
         f"Authorization: Bearer {OWNER}",
         *options.split(),
     ]
-    examples = os.environ.get("SCHEMATHESIS_EXAMPLES", "5")
-    done = subprocess.run(
-        [*command, "--max-examples", examples], capture_output=True, text=True, cwd=tmp_path
-    )
-    print(done.stdout)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0 and server.seen, done.stdout[-5000:]
 
 

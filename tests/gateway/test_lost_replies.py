@@ -62,6 +62,18 @@ def test_a_write_with_no_reply_is_unknown_and_its_repeat_is_the_same_call(link, 
     assert client.invoke("pay", {"n": 5}).data == {"receipt": 2}
 
 
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_a_repeat_is_held_once_the_record_could_be_gone(
+    make, serve, relay, server, store, advance, in_memory
+):
+    tool = post(server.url, idempotency={} if in_memory else {"remember_s": 100})
+    link = relay(serve(make(tool, store=None if in_memory else store)))
+    client, link.fates = link.client(), ["reply"] * EVERY_TRY
+    assert client.invoke("t").status == "unknown"
+    advance(200)
+    assert (client.invoke("t").status, len(server.seen)) == ("unknown", 1)
+
+
 def test_a_reworded_write_in_the_same_run_is_held_once(link, server):
     client = link.client()
     with client.context(job="night"):

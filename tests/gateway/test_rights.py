@@ -188,3 +188,9 @@ def test_a_mistake_is_named_without_the_token(tmp_path, text, said):
     with pytest.raises(TokensError, match=said) as raised:
         Tokens(path)
     assert "hush" not in str(raised.value)
+
+
+def test_a_short_token_is_for_loopback_alone():
+    assert Tokens.of_owner("short").holder(b"short").entry.owner
+    with pytest.raises(TokensError, match="at least 16"):
+        Tokens.of_owner("short", min_length=16)

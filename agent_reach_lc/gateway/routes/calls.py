@@ -21,9 +21,12 @@ from agent_reach_lc.pipeline.arguments import BadArguments, checker_of
 from agent_reach_lc.pipeline.write_rules import AFTER_LOSS, CALL_UNIT
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.registry.policies import Idempotency
 from agent_reach_lc.shaping.text import refusal
 
 routes = router("tools")
+_KEPT_IN_MEMORY_S = 60
+"""A ledger in memory drops finished writes when it fills, so it is trusted only so far back."""
 
 
 @dataclass
@@ -47,7 +50,7 @@ async def invoke(visit: Visit, body: messages.Invoke) -> Response:
         return reply(refusal("unknown_tool", _no_such_tool(visit, body.tool_id), tool_id=body.tool_id))
     key = key_of(visit, body)
     if not tool.is_read:
-        caller = await delivered(visit, body.delivery, caller, key)
+        caller = await delivered(visit, body.delivery, caller, key, tool)
     response = await reach.ainvoke(body.tool_id, body.arguments, idempotency_key=key, caller=caller)
     return await _answer(visit, body, response)
 
@@ -125,13 +128,22 @@ async def get_tool(visit: Visit, tool_id: str) -> Response:
 
 
 async def delivered(
-    visit: Visit, delivery: messages.Delivery | None, caller: Caller, key: str | None
+    visit: Visit,
+    delivery: messages.Delivery | None,
+    caller: Caller,
+    key: str | None,
+    tool: ToolEntry | None = None,
 ) -> Caller:
     """Make this delivery an attempt at its call, so that the ledger knows a resend for what it is."""
     if delivery is None:
         return caller
     gateway = visit.gateway
-    may_differ = delivery.is_resend or delivery.ledger != gateway.ledger
+    kept_s = (tool.idempotency if tool else Idempotency()).remember_s
+    if (delivery.age_s or 0) > (
+        kept_s if gateway.services.store.is_shared else min(kept_s, _KEPT_IN_MEMORY_S)
+    ):
+        raise Refused(409, OTHER_LEDGER, "It is too long ago for the gateway's ledger to be sure of it.")
+    may_differ = delivery.age_s is not None or delivery.ledger != gateway.ledger
     if may_differ and delivery.ledger != await gateway.read_ledger_id():
         message = (
             "The gateway's ledger is not the one that the call was meant for. Replicas must share a store."
