@@ -15,6 +15,26 @@ if TYPE_CHECKING:
     from agent_reach_lc.reach import Reach
 
 
+class _Briefly(logging.Filter):
+    """Docket logs a traceback for each try while Redis is down. One line a minute says as much."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_at: dict[str, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.created < self._said_at.get(kind := str(record.msg), 0) + 60:
+            return False
+        self._said_at[kind] = record.created
+        if record.exc_info:
+            record.msg, record.args, record.exc_info = (
+                f"{record.getMessage()} ({record.exc_info[1]})",
+                (),
+                None,
+            )
+        return True
+
+
 def worker(
     registry: options.Registries = None,
     store: options.StoreUrl = None,
@@ -43,8 +63,8 @@ def worker(
     if store is None:
         fail("A worker takes its tasks from a store. Name it with --store redis://host:port/0.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    # Docket logs a traceback for each try while Redis is down, and we say it once.
-    logging.getLogger("docket").setLevel(logging.CRITICAL)
+    for name in ("docket.worker", "docket.strikelist"):
+        logging.getLogger(name).addFilter(_Briefly())
     with options.open_reach(registry, store=store, secrets=secrets, approver=None) as reach:
         jobs = register_jobs(reach, model, crew or [], engine)
         asyncio.run(_work(reach, catalog, jobs, concurrency, lease))

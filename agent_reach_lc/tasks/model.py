@@ -105,5 +105,5 @@ async def follow(
             if on_progress and event.number > seen:
                 seen = event.number
                 await call_user(on_progress, event)
-        if task is None or task.has_ended or time.monotonic() >= until:
+        if task is None or task.has_ended or not time.monotonic() < until:
             return task

@@ -34,5 +34,5 @@ def open_redis(url: str) -> Store:
         RedisTraces(link),
         is_shared=True,
         close=link.close,
-        broker=Broker(link.address.url, link.address.prefix),
+        broker=Broker(link.address.queue_url, link.address.prefix),
     )

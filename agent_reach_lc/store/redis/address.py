@@ -22,7 +22,7 @@ _MALFORMED = (
 
 @dataclass(frozen=True)
 class Address:
-    """`url` is without our own option, for other Redis clients. `name` is safe to show."""
+    """`url` is without our own option. `name` is safe to show."""
 
     name: str
     prefix: str
@@ -48,6 +48,13 @@ class Address:
                 "The Redis URL's prefix is up to 100 letters, digits, dots, dashes or underscores."
             )
         return cls(f"{parts.hostname}:{port}", prefix, parts._replace(query=urlencode(options)).geturl())
+
+    @property
+    def queue_url(self) -> str:
+        """A queue's reads block for longer than a call should wait."""
+        parts = urlsplit(self.url)
+        options = [(name, value) for name, value in parse_qsl(parts.query) if name != "socket_timeout"]
+        return parts._replace(query=urlencode(options)).geturl()
 
     def connection(self) -> Any:
         """One that is not yet connected."""
