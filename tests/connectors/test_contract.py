@@ -12,7 +12,7 @@ import pytest
 from agent_reach_lc.registry.endpoints import BUILT_IN
 from tests.support.rigs import NOTE
 
-NETWORKED = ["http", "graphql", "mcp", "postgres", "grpc", "queue", "plugin"]
+NETWORKED = ["http", "graphql", "mcp", "mcp_stdio", "postgres", "grpc", "queue", "plugin"]
 BREAKABLE = [*NETWORKED, "python"]
 ALL = [*BREAKABLE, "sqlite"]
 
@@ -94,6 +94,7 @@ async def test_a_cancelled_write_is_unknown(make, rig, eventually):
     call.cancel()
     await asyncio.wait([call])
     await asyncio.to_thread(eventually, reach.unknown_writes)
+    rig.relay.mend()
     assert (await reach.ainvoke("t", {"note": "another"})).ok and len(rig.effects()) == 2
 
 
@@ -167,7 +168,7 @@ write()
 """
 
 
-@over([*NETWORKED, "sqlite"])
+@over([name for name in ALL if name not in ("python", "graphql")])  # GraphQL keeps only what HTTP does.
 def test_a_program_may_fork_and_need_not_close(rig):
     command = [sys.executable, "-c", FORKS_AND_NEVER_CLOSES, json.dumps(rig.entry(max_retries=0))]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=60)

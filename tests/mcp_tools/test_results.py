@@ -46,6 +46,12 @@ def reach():
             {"content": text("First 1 of 9."), "structuredContent": {"a": 1}},
             {"a": 1, "_content": ["First 1 of 9."]},
         ),
+        (
+            {"content": text('{"a": 1}', '{"a": 2}'), "structuredContent": {"result": [{"a": 1}, {"a": 2}]}},
+            [{"a": 1}, {"a": 2}],
+        ),
+        ({"content": text("[1, 2]"), "structuredContent": {"rows": [1, 2]}}, {"rows": [1, 2]}),
+        ({"content": text("[1, 2]"), "structuredContent": {"count": 2}}, {"count": 2, "_content": [[1, 2]]}),
         ({"content": [IMAGE]}, BINARY),
         ({"content": [IMAGE], "structuredContent": {"content": [IMAGE]}}, BINARY),
         ({"content": text("[1]"), "structuredContent": {"content": "[1]"}}, [1]),

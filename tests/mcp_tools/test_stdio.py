@@ -7,11 +7,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from agent_reach_lc import Reach, RegistryError
-from tests.support.mcp import is_running, mcp_tool, plain
+from tests.support.mcp import PLAIN_SERVER, is_running, mcp_tool, plain
 
 TOKEN = "tok-8f3a9c1d2e"
 
@@ -39,11 +40,38 @@ def test_tools_of_one_server_share_a_process_that_close_ends(make, flags):
     assert reach.invoke("a").status == "success"
 
 
-def test_the_child_gets_only_the_environment_of_its_entry(make, monkeypatch):
+def test_the_child_inherits_what_a_program_needs_to_start_and_no_more(make, monkeypatch):
     monkeypatch.setenv("OTHER_SECRET", "not yours")
-    seen = make(mcp_tool("a", plain(env={"MODE": True, "SIZE": 3}))).invoke("a").data["env"]
-    seen.pop("LC_CTYPE", None)  # Python sets this for itself.
-    assert seen == {"MODE": "true", "SIZE": "3"}
+    seen = make(mcp_tool("a", plain(env={"MODE": True, "SIZE": 3, "HOME": "/h"}))).invoke("a").data["env"]
+    assert seen.keys() <= {"MODE", "SIZE", "HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
+    assert [seen[name] for name in ("MODE", "SIZE", "HOME", "PATH")] == [
+        "true",
+        "3",
+        "/h",
+        os.environ["PATH"],
+    ]
+
+
+def test_a_script_and_its_interpreter_are_found_on_the_childs_path(make, tmp_path):
+    (tmp_path / "snake").symlink_to(os.path.realpath(sys.executable))
+    (tmp_path / "tool").write_text(f"#!/usr/bin/env snake\n{Path(PLAIN_SERVER).read_text()}")
+    (tmp_path / "tool").chmod(0o755)
+    assert make(mcp_tool("a", {"command": "tool", "env": {"PATH": str(tmp_path)}})).invoke("a").ok
+
+
+async def test_a_changed_entry_ends_its_process_once_its_calls_have(make, log, eventually):
+    slow = mcp_tool("slow", plain(env=log.env), name="ignore", read_only=True)
+    reach = make(
+        mcp_tool("same", plain()), mcp_tool("idle", plain("1")), mcp_tool("busy", plain(env=log.env)), slow
+    )
+    same, idle, busy = [(await reach.ainvoke(name)).data["pid"] for name in ("same", "idle", "busy")]
+    call = asyncio.create_task(reach.ainvoke("slow"))
+    await asyncio.to_thread(eventually, lambda: len(log.of()) == 2)
+    reach.add({"tools": [mcp_tool(name, plain("2")) for name in ("idle", "busy", "slow")]})
+    await asyncio.to_thread(eventually, lambda: not is_running(idle))
+    assert is_running(busy) and (await reach.ainvoke("same")).data["pid"] == same
+    call.cancel()
+    await asyncio.to_thread(eventually, lambda: not is_running(busy))
 
 
 def test_it_runs_in_the_folder_of_its_registry(tmp_path):
@@ -65,20 +93,6 @@ def test_any_loop_on_any_thread_gets_its_own_reply_from_one_process(make):
     assert len({data["pid"] for data in found}) == 1
 
 
-def test_a_write_that_kills_the_server_is_unknown_and_sent_once(make, log):
-    reach = make(mcp_tool("a", plain(env=log.env)))
-    response = reach.invoke("a", {"do": "die"})
-    assert (response.status, response.error.code) == ("unknown", "connection_lost")
-    assert len(log.of()) == 1
-    assert reach.invoke("a", {"n": 1}).status == "success"
-
-
-def test_an_idempotent_write_is_retried_with_one_key(make, log):
-    assert make(mcp_tool("die", plain(env=log.env), idempotent=True)).invoke("die").status == "unknown"
-    keys = [params["_meta"]["agent-reach/idempotency-key"] for params in log.of()]
-    assert len(keys) == 3 and len(set(keys)) == 1
-
-
 def test_a_server_that_died_while_idle_costs_no_write(make, log, eventually):
     reach = make(mcp_tool("a", plain(env=log.env), retry_policy={"max_retries": 0}))
     pid = reach.invoke("a", {"n": 1}).data["pid"]
@@ -94,6 +108,10 @@ def test_a_server_that_died_while_idle_costs_no_write(make, log, eventually):
         ({"command": "no-such-program"}, "no such program on PATH"),
         ({"command": "npx -y thing"}, "its arguments go in args"),
         (plain(cwd="/no/such/folder"), "in its cwd"),
+        (
+            {"command": "python", "args": ["-c", r"exit('No module\n' + '  at x\n' * 20 + 'v20')"]},
+            "No module | v20",
+        ),
         (plain("crash", env={"TOKEN": TOKEN}), "code 1: Cannot log in with [redacted]"),
     ],
 )
@@ -138,6 +156,14 @@ def test_a_reply_over_the_cap_is_refused_and_the_session_goes_on(make, name):
     assert reach.invoke("r", {"size": 90_000}).data == "x" * 90_000
 
 
+@pytest.mark.parametrize(
+    ("message", "status"), [("Bad argument", "failed"), ("Invalid structured content for tool a", "unknown")]
+)
+def test_invalid_params_clears_a_write_only_if_it_is_about_the_arguments(make, message, status):
+    arguments = {"code": -32602, "message": message}
+    assert make(mcp_tool("error", plain())).invoke("error", arguments).status == status
+
+
 def test_a_broken_reply_is_told_at_once(make):
     response = make(mcp_tool("broken", plain())).invoke("broken")
     assert (response.status, response.error.code) == ("unknown", "bad_reply")
@@ -177,45 +203,22 @@ def test_per_principal_parts_users_without_a_credential(make):
     assert len({reach.invoke("a", principal=user).data["pid"] for user in "aba"}) == 2
 
 
-def test_a_dry_run_starts_nothing(make):
-    response = make(mcp_tool("a", {"command": "no-such-program"}), writes="dry_run").invoke("a", {"n": 1})
-    assert (response.status, response.data["body"]) == ("pending", {"name": "a", "arguments": {"n": 1}})
-
-
 def test_a_reach_that_is_dropped_ends_its_server(eventually):
     pid = asyncio.run(Reach.from_registry({"tools": [mcp_tool("a", plain())]}).ainvoke("a")).data["pid"]
     eventually(lambda: gc.collect() < 0 or not is_running(pid))
 
 
-def run_program(server, body):
+def test_exit_ends_a_stubborn_server_and_its_children(eventually):
     program = (
-        "import os, sys; from agent_reach_lc import Reach\n"
-        f"reach = Reach.from_registry({ {'tools': [mcp_tool('a', server)]}!r})\n{body}"
+        "from agent_reach_lc import Reach\n"
+        f"reach = Reach.from_registry({ {'tools': [mcp_tool('spawn', plain('stubborn'))]}!r})\n"
+        "print(*reach.invoke('spawn').data.values())"
     )
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=50)
-    assert done.stderr == ""
-    return list(map(int, done.stdout.split()))
-
-
-def test_exit_ends_a_stubborn_server_and_its_children(eventually):
-    pids = run_program(plain("stubborn"), "print(*reach.invoke('a', {'do': 'spawn'}).data.values())")
-    assert len(pids) == 2
+    pids = list(map(int, done.stdout.split()))
+    assert (len(pids), done.stderr) == (2, "")
     eventually(lambda: not any(map(is_running, pids)))
-
-
-def test_a_fork_gets_its_own_server_and_leaves_the_parents_alone(eventually):
-    body = """
-import warnings; warnings.simplefilter("ignore", DeprecationWarning)
-show = lambda: print(reach.invoke('a').data['pid'], flush=True)
-show()
-if os.fork() == 0:
-    show(); sys.exit()
-os.wait(); show()
-"""
-    before, forked, after = run_program(plain(), body)
-    assert before == after != forked
-    eventually(lambda: not is_running(before) and not is_running(forked))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from tests.support.server import Reply
 
 SDK_SERVER = str(Path(__file__).parent / "mcp_servers/sdk.py")
 PLAIN_SERVER = str(Path(__file__).parent / "mcp_servers/plain.py")
+AGREED = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
 
 
 def plain(*flags, **keys):
@@ -77,13 +78,8 @@ def over_http(server, *replies, session=None, path="/mcp"):
         if message.get("method") == "server/discover":
             return Reply(b"Unknown", 400, type="text/plain")
         if message.get("method") == "initialize":
-            agreed = {
-                "protocolVersion": "2025-06-18",
-                "capabilities": {},
-                "serverInfo": {"name": "s", "version": "1"},
-            }
             headers = {"Mcp-Session-Id": session()} if session else {}
-            return Reply({"jsonrpc": "2.0", "id": message["id"], "result": agreed}, headers=headers)
+            return Reply({"jsonrpc": "2.0", "id": message["id"], "result": AGREED}, headers=headers)
         if seen.method == "DELETE" or message.get("method") not in ("tools/call", "tools/list", "resume"):
             return Reply(None, 202)
         reply = script.pop(0) if len(script) > 1 else script[0]

@@ -11,6 +11,7 @@ class Relay:
         self._target, self._listener = port, socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.connections, self._open, self._cue = 0, set(), None
+        self._muted = threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_reply_to(self, pattern, *, then_close=None):
@@ -28,7 +29,8 @@ class Relay:
         self._cue = (lambda chunk: next(left, 0) == 0, False, lambda: None)
 
     def mend(self):
-        """Whether a cue was still waiting."""
+        """Pass replies on again. Returns whether a cue was still waiting."""
+        self._muted.clear()
         cue, self._cue = self._cue, None
         return cue is not None
 
@@ -66,7 +68,7 @@ class Relay:
             while chunk := pair[0].recv(1 << 16):
                 cue, passes, then_close = self._cue, True, None
                 if cue and cue[0](chunk):
-                    self._cue, (_, passes, then_close) = None, cue
+                    self._cue, self._muted, (_, passes, then_close) = None, muted, cue
                     muted.set()
                 if passes:
                     pair[1].sendall(chunk)

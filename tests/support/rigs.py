@@ -14,12 +14,22 @@ import pytest
 
 from agent_reach_lc import ToolError
 from tests.support.graphql_server import Shop
-from tests.support.mcp import over_http, result
+from tests.support.mcp import AGREED, over_http
 from tests.support.relay import Relay
 from tests.support.server import status
 
 NOTE = {"note": "n-o-t-e"}
 KEY_AS_FIELD = {"idempotency": {"body_field": "key"}}
+PIPES_TO_A_PORT = """
+import _socket, os, select, sys
+
+line = _socket.socket()
+line.connect(("127.0.0.1", int(sys.argv[1])))
+other_end = {0: line.fileno(), line.fileno(): 1}
+while chunk := os.read(ready := select.select(other_end, [], [])[0][0], 65536):
+    os.write(other_end[ready], chunk)
+"""
+"""A child that ends when the relay breaks its connection."""
 
 
 @dataclass
@@ -67,19 +77,47 @@ def graphql_rig(server, relay_to):
 
 
 @pytest.fixture
+def serve_lines(relay_to, request):
+    """Answers each line of JSON with another, behind a relay."""
+
+    def serve(answer):
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                for reply in filter(None, map(answer, map(json.loads, self.rfile))):
+                    self.wfile.write(json.dumps(reply).encode() + b"\n")
+
+        service = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        service.daemon_threads, service.block_on_close = True, False
+        threading.Thread(target=service.serve_forever, args=(0.005,), daemon=True).start()
+        request.addfinalizer(service.server_close)
+        request.addfinalizer(service.shutdown)
+        return relay_to(service.server_address[1])
+
+    return serve
+
+
+def take_over_mcp(keys, message):
+    reply = {"jsonrpc": "2.0", "id": message.get("id")}
+    if message["method"] != "tools/call":
+        return {**reply, "result": AGREED} if "id" in message else None
+    if message["params"]["arguments"]["note"] == "refuse":
+        return {**reply, "error": {"code": -32602, "message": "No."}}
+    keys.append(message["params"]["_meta"]["agent-reach/idempotency-key"])
+    return {**reply, "result": {"content": [{"type": "text", "text": "Noted."}]}}
+
+
+@pytest.fixture
+def mcp_stdio_rig(serve_lines):
+    keys = []
+    relay = serve_lines(lambda message: take_over_mcp(keys, message))
+    child = {"command": "python", "args": ["-S", "-c", PIPES_TO_A_PORT, str(relay.port)]}
+    return Rig({"type": "mcp", "tool": "take", **child}, lambda: keys, relay)
+
+
+@pytest.fixture
 def mcp_rig(server, relay_to):
     keys, relay = [], relay_to(server.server_port)
-
-    def take(seen):
-        arguments = seen.json["params"]["arguments"]
-        if arguments["note"] == "refuse":
-            return {"jsonrpc": "2.0", "id": seen.json["id"], "error": {"code": -32602, "message": "No."}}
-        keys.extend(
-            key for name, key in seen.json["params"]["_meta"].items() if "idempotency" in name.lower()
-        )
-        return result(seen)
-
-    over_http(server, take)
+    over_http(server, lambda seen: take_over_mcp(keys, seen.json))
     endpoint = {"type": "mcp", "url": f"http://127.0.0.1:{relay.port}/mcp", "tool": "take"}
     return Rig(endpoint, lambda: keys, relay)
 
@@ -147,23 +185,18 @@ def queue_rig(rabbit, channel, new_queue, relay_to):
 
 
 @pytest.fixture
-def plugin_rig(install, relay_to, monkeypatch):
+def plugin_rig(install, serve_lines, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(install()), prepend=os.pathsep)
     keys = []
 
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self):
-            for message in map(json.loads, self.rfile):
-                refused = message["note"] == "refuse"
-                keys.extend([] if refused else [message["key"]])
-                self.wfile.write(b'{"error": "No."}\n' if refused else b'{"ok": true}\n')
+    def take(message):
+        if message["note"] == "refuse":
+            return {"error": "No."}
+        keys.append(message["key"])
+        return {"ok": True}
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as service:
-        service.daemon_threads, service.block_on_close = True, False
-        threading.Thread(target=service.serve_forever, args=(0.005,), daemon=True).start()
-        relay = relay_to(service.server_address[1])
-        yield Rig({"type": "lines", "host": "127.0.0.1", "port": relay.port}, lambda: keys, relay)
-        service.shutdown()
+    relay = serve_lines(take)
+    return Rig({"type": "lines", "host": "127.0.0.1", "port": relay.port}, lambda: keys, relay)
 
 
 @pytest.fixture
@@ -177,6 +210,9 @@ def python_rig():
 
         def stop(self):
             self.is_down = True
+
+        def mend(self):
+            self.fault = None
 
         def lose_reply_to(self, pattern, *, then_close=None):
             self.fault = "raise" if then_close else "hang"

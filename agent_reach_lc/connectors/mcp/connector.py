@@ -18,8 +18,6 @@ from agent_reach_lc.protocol import ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.registry.endpoints.mcp import McpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 
-_IDENTITY = {"command", "args", "env", "cwd", "credential_env", "per_principal", "url", "headers"}
-
 
 class McpConnector:
     def __init__(self, tool: ToolEntry, resources: Resources) -> None:
@@ -27,8 +25,9 @@ class McpConnector:
         self._tool, self._statuses = tool, StatusReader(tool)
         self._endpoint = endpoint = tool.endpoint
         self._target = endpoint.label + urlsplit(endpoint.url or "").path
-        identity = jsontext.digest(endpoint.model_dump(include=_IDENTITY))
-        self._sessions = resources.shared("mcp", identity, make=lambda: Sessions(endpoint, resources.wire))
+        self._sessions = resources.shared(
+            "mcp", endpoint.identity, make=lambda: Sessions(endpoint, resources.wire)
+        )
         self._mirrored = {tuple(path): name for name, path in endpoint.mirrored.items()}
 
     async def preview(self, request: ReachRequest) -> ReachResponse:

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 
+from mcp.client.stdio import get_default_environment
+
 from agent_reach_lc.concurrency import forks
 from agent_reach_lc.registry.endpoints.mcp import McpServer
 
@@ -21,10 +23,10 @@ class Process:
     """Raises `OSError` or `ValueError` if it cannot start. `close_input` must not block."""
 
     def __init__(self, server: McpServer, env: Mapping[str, str], close_input: Callable[[], None]) -> None:
-        self.close_input = close_input
+        self.close_input, env = close_input, {**get_default_environment(), **env}
         # Its own group can be ended whole. Its pipes have no buffer, whose lock could hold up a fork or an exit.
         self.popen = subprocess.Popen(
-            [_program(server), *server.args],
+            [_program(server, env.get("PATH")), *server.args],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -43,13 +45,13 @@ class Process:
                 os.killpg(self.popen.pid, signal.SIGKILL if kill else signal.SIGTERM)
 
 
-def _program(server: McpServer) -> str:
+def _program(server: McpServer, path: str | None) -> str:
     command = os.path.expanduser(str(server.command))
     if command == "python":
         return sys.executable
     if os.path.dirname(command):
         return os.path.abspath(os.path.join(server.cwd, command))
-    if (found := shutil.which(command)) is None:
+    if (found := shutil.which(command, path=path)) is None:
         hint = "; its arguments go in args" if " " in command else ""
         raise FileNotFoundError(0, f"there is no such program on PATH{hint}")
     return os.path.abspath(found)

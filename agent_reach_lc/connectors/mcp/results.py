@@ -65,22 +65,26 @@ def _only_wraps(structured: Any, blocks: list[Any]) -> bool:
 def _with_others(structured: Any, blocks: list[Any], *, keeps_prose: bool) -> Any:
     """The structured result, with whatever content does not merely repeat it."""
     value = _unwrapped(structured, blocks)
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
     scalars = {
         item if isinstance(item, str) else jsontext.dumps(item)
         for item in items
         if not isinstance(item, dict | list)
     }
 
-    def is_news(block: Any) -> bool:
-        text = _text_of(block)
-        return text is None or (
-            keeps_prose and bool(text) and text not in scalars and not _looks_like_json(text)
-        )
+    def is_news(index: int, block: Any) -> bool:
+        if (text := _text_of(block)) is None:
+            return True
+        if not keeps_prose or not text or text in scalars:
+            return False
+        # Python's servers give each item of a list a block of its own, in order.
+        parts = items[index : index + 1] if isinstance(value, list) else items
+        parsed = _value_of_text(text)
+        return parsed is text or (parsed not in (value, structured) and parsed not in parts)
 
     if isinstance(value, str):
         value = _value_of_text(value)
-    if not (others := [_value_of(block) for block in blocks if is_news(block)]):
+    if not (others := [_value_of(block) for index, block in enumerate(blocks) if is_news(index, block)]):
         return value
     is_open = isinstance(value, dict) and OTHER_CONTENT not in value
     return {**(value if is_open else {"result": value}), OTHER_CONTENT: others}
@@ -124,13 +128,9 @@ def _binary(encoded: str, media_type: Any) -> dict[str, Any]:
     return {"media_type": str(media_type or "application/octet-stream"), "bytes": size, "base64": encoded}
 
 
-def _looks_like_json(text: str) -> bool:
-    return text[:64].lstrip()[:1] + text[-64:].rstrip()[-1:] in ("{}", "[]")
-
-
 def _value_of_text(text: str) -> Any:
     """JSON in a text is parsed, or `return_schema` could not trim it."""
-    if _looks_like_json(text):
+    if text[:64].lstrip()[:1] + text[-64:].rstrip()[-1:] in ("{}", "[]"):
         with contextlib.suppress(ValueError):
             return jsontext.loads(text)
     return text

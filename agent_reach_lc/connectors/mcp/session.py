@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -22,6 +23,8 @@ _TURNED_AWAY = (
     types.HEADER_MISMATCH,
     types.UNSUPPORTED_PROTOCOL_VERSION,
 )
+# The TypeScript SDK checks a tool's result too, and reports a flaw in it as invalid params.
+_ABOUT_THE_RESULT = re.compile(r"output (schema|validation)|structured content", re.IGNORECASE)
 _NOT_ABOUT_VERSIONS = ("unreachable", "unauthorized", "throttled", "redirect")
 
 
@@ -69,8 +72,9 @@ class Session:
         try:
             return await self.exchange(method, params, headers, errand)
         except MCPError as error:
-            code = "rejected" if error.code in _TURNED_AWAY else "upstream_error"
-            failure = CallError(code, f"MCP error {error.code}.", code != "rejected", code == "rejected")
+            never_ran = error.code in _TURNED_AWAY and not _ABOUT_THE_RESULT.search(error.message)
+            code = "rejected" if never_ran else "upstream_error"
+            failure = CallError(code, f"MCP error {error.code}.", not never_ran, never_ran)
             raise Fault(failure, error.message) from None
 
     async def exchange(self, method: str, params: Any, headers: Mapping[str, str], errand: Errand) -> Message:

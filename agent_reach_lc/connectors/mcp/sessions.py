@@ -16,6 +16,7 @@ from agent_reach_lc.connectors.mcp.session import Session
 from agent_reach_lc.connectors.mcp.stdio import StdioChannel
 from agent_reach_lc.protocol import Attempt
 from agent_reach_lc.registry.endpoints.mcp import McpServer
+from agent_reach_lc.registry.entries import Registry
 from agent_reach_lc.wire import Wire
 
 MAX_PROCESSES = 16
@@ -43,6 +44,10 @@ class Kept:
             return True
         outcome = None if self._opened.exception() else self._opened.result()
         return isinstance(outcome, Session) and outcome.channel.is_open
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.users and not (isinstance(self.channel, StdioChannel) and self.channel.may_be_writing)
 
     async def session(self) -> Session:
         outcome = self._opened.result() if self._opened.done() else await asyncio.wrap_future(self._opened)
@@ -83,6 +88,7 @@ class Sessions:
         self._limit = MAX_HTTP_SESSIONS if server.url else MAX_PROCESSES
         self._kept: dict[Hashable, Kept] = {}
         self._lock = threading.Lock()
+        self._is_wanted = True
         if server.command:
             weakref.finalize(self, _close_abandoned, self._kept).atexit = False
 
@@ -92,10 +98,9 @@ class Sessions:
         with self._lock:
             kept = self._kept.pop(owner, None)
             if kept is None or not kept.is_usable:
-                idle = [key for key, other in self._kept.items() if not other.users]
-                surplus = idle[: max(len(self._kept) + 1 - self._limit, 0)]
-                for ended in filter(None, [kept, *map(self._kept.pop, surplus)]):
-                    bridge.start(ended.aclose())
+                if kept:
+                    bridge.start(kept.aclose())
+                self._close_idle(leaving=self._limit - 1)
                 kept = self._open(errand, seconds)
             self._kept[owner] = kept
             kept.users += 1
@@ -104,6 +109,22 @@ class Sessions:
         finally:
             with self._lock:
                 kept.users -= 1
+                if not self._is_wanted:
+                    self._close_idle(leaving=0)
+
+    def registry_changed(self, registry: Registry) -> None:
+        """Once no tool names this server, each session ends as soon as its calls have."""
+        identity, endpoints = self._server.identity, (tool.endpoint for tool in registry.tools.values())
+        is_wanted = any(isinstance(each, McpServer) and each.identity == identity for each in endpoints)
+        with self._lock:
+            self._is_wanted = is_wanted
+            if not is_wanted:
+                self._close_idle(leaving=0)
+
+    def _close_idle(self, *, leaving: int) -> None:
+        idle = [owner for owner, kept in self._kept.items() if kept.is_idle]
+        for owner in idle[: max(len(self._kept) - leaving, 0)]:
+            bridge.start(self._kept.pop(owner).aclose())
 
     def _open(self, errand: Errand, seconds: float) -> Kept:
         server, wire, attempt = self._server, self._wire, errand.attempt

@@ -1,6 +1,6 @@
 """Messages to and from a child process. Daemon threads move them, so that any loop can wait for one.
 
-The SDK's own transport adds to the environment, reads lines of any length, and belongs to one loop.
+The SDK's own transport reads lines of any length, and belongs to one loop.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import queue
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Any
@@ -27,6 +28,7 @@ logger = logging.getLogger("agent_reach_lc.mcp")
 _GRACE_S = 2
 _CHUNK = 65_536
 _EDGE = 100
+_LAST_LINES = 8
 _SILENT_TIMEOUTS = 3
 _LONGEST_WRITE_S = 600
 # Of a line that cannot be parsed, only an id that opens or closes it is known to be its own.
@@ -57,7 +59,8 @@ class StdioChannel:
         self._redact = redactor_for(tuple(line for secret in secrets for line in secret.splitlines())).text
         self._outbox = outbox = queue.SimpleQueue[tuple[bytes, Any] | None]()
         self._waiting: dict[int, _Waiter] = {}
-        self._has_replied, self._last_words, self._silent_timeouts = False, "", 0
+        self._has_replied, self._silent_timeouts = False, 0
+        self._last_words = deque[str](maxlen=_LAST_LINES)
         self._ended: str | None = None
         self._may_write_until = 0.0
         try:
@@ -77,8 +80,13 @@ class StdioChannel:
     def is_open(self) -> bool:
         """A server that has been silent through several timeouts, and has nothing else to do, counts as gone."""
         is_stuck = self._silent_timeouts >= _SILENT_TIMEOUTS and not self._waiting
-        is_stuck = is_stuck and time.monotonic() > self._may_write_until
+        is_stuck = is_stuck and not self.may_be_writing
         return self._ended is None and not is_stuck and self.process.popen.poll() is None
+
+    @property
+    def may_be_writing(self) -> bool:
+        """Whether a write that its caller gave up may still be running."""
+        return time.monotonic() < self._may_write_until
 
     async def exchange(self, message: Message, headers: Mapping[str, str], errand: Errand) -> Message:
         if (identity := message.get("id")) is None:
@@ -140,7 +148,7 @@ class StdioChannel:
             reason = f"it ended with code {self.process.popen.returncode}"
             # Once it has served someone, what it logs may be theirs.
             if self._last_words and not self._has_replied:
-                reason += f": {jsontext.shorten(self._last_words, 300)}"
+                reason += f": {' | '.join(self._last_words.copy())}"
             self._ended = reason
             for identity in list(self._waiting):
                 self._settle(identity, messages.ConnectionLost(reason))
@@ -165,8 +173,9 @@ class StdioChannel:
     def _log(self, pipe: IO[bytes]) -> None:
         for line, size in _lines(pipe, lambda: _CHUNK):
             if size == len(line) and (text := line.decode(errors="replace").rstrip()):
-                self._last_words = self._redact(text)
-                logger.debug("%s: %s", self._label, self._last_words)
+                logger.debug("%s: %s", self._label, text := self._redact(text))
+                if not text[0].isspace():  # The frames of a stack trace would crowd out its cause.
+                    self._last_words.append(jsontext.shorten(text, 160))
 
 
 def _start(work: Callable[[IO[bytes]], None], pipe: Any) -> threading.Thread:

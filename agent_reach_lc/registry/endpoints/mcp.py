@@ -17,6 +17,7 @@ from agent_reach_lc.registry.endpoints.http import HEADER_NAME, checked_url, ori
 
 _Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if type(value) is bool else value)]
 _Variable = Annotated[str, Field(pattern=r"^[^=\s\x00]+$")]
+_SERVER_KEYS = {"command", "args", "env", "cwd", "credential_env", "per_principal", "url", "headers"}
 _SECRET_NAME = re.compile(rf"(?!.*[_-](file|path|dir)$).*({SENSITIVE_NAME.pattern}|[_-]key$)", re.IGNORECASE)
 
 
@@ -27,7 +28,7 @@ class McpServer(Section):
     """The program, which is run with no shell. `python` is the interpreter in use."""
     args: Several[_Text] = Field(default_factory=list, repr=False)
     env: dict[_Variable, _Text] = Field(default_factory=dict, repr=False)
-    """The program's whole environment. It inherits nothing, not even PATH."""
+    """The program's variables. Of your own it inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
     cwd: Name = "."
     """Where the program runs, relative to the registry file."""
     credential_env: _Variable | None = None
@@ -57,6 +58,11 @@ class McpServer(Section):
                 also = "" if self.url else f" and credential_env: {name}"
                 raise ValueError(f"A secret is not looked up in {name}. Use auth_ref{also}.")
         return self
+
+    @cached_property
+    def identity(self) -> str:
+        """The same for the tools that can share a session."""
+        return jsontext.digest(self.model_dump(include=_SERVER_KEYS))
 
     @cached_property
     def label(self) -> str:

@@ -28,7 +28,10 @@ def call(identity, params):
         case "return":
             say(identity, result=arguments["result"])
         case "error":
-            say(identity, error={"code": arguments["code"], "message": "No such thing."})
+            say(
+                identity,
+                error={"code": arguments["code"], "message": arguments.get("message", "No such thing.")},
+            )
         case "large":
             say(identity, result=text("x" * arguments["size"]))
         case "large_id_last":
