@@ -17,6 +17,7 @@ from agent_reach_lc.errors import MissingExtra
 from agent_reach_lc.protocol import ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.registry.checks import declared_arguments
 from agent_reach_lc.registry.endpoints.sql import SqlEndpoint
+from agent_reach_lc.registry.endpoints.sql_text import IS_ABSENT
 from agent_reach_lc.registry.entries import ToolEntry
 
 try:
@@ -37,10 +38,11 @@ class SqlConnector:
         self._tool, self._endpoint, self._is_read = tool, tool.endpoint, tool.is_read
         endpoint, statement = tool.endpoint, tool.endpoint.statement
         self._kind = _DATABASES.get(endpoint.address.family, Database)
-        text = statement.text
+        text = statement.text_with_arrays() if self._kind.has_arrays else statement.text
         if statement.only_selects and self._is_read:
             text = self._kind.limited(text, endpoint.max_rows + 1)
-        lists: list[Any] = [sqlalchemy.bindparam(name, expanding=True) for name in statement.lists]
+        expanded = () if self._kind.has_arrays else statement.lists
+        lists: list[Any] = [sqlalchemy.bindparam(name, expanding=True) for name in expanded]
         self._clause = sqlalchemy.text(text).bindparams(*lists)
         self._assigned = [name for name in statement.assigned() if name != tool.idempotency.body_field]
         self._arrays = statement.arrays()
@@ -79,13 +81,18 @@ class SqlConnector:
                 raise NotSent(
                     "invalid_arguments", f"`{name}` is missing. Without it the column would be emptied."
                 )
-        return {name: self._value(name, arguments.get(name)) for name in statement.names}
+        absences = {name + IS_ABSENT: int(arguments.get(name) is None) for name in statement.tested}
+        return {name: self._value(name, arguments.get(name)) for name in statement.names} | absences
 
     def _value(self, name: str, value: Any) -> Any:
-        if name in self._endpoint.statement.lists:
-            if value is None:  # As an empty list, it would make NOT IN match every row.
+        statement = self._endpoint.statement
+        if name in statement.lists:
+            if value is None and name not in statement.tested:  # Empty, it would make NOT IN match every row.
                 raise NotSent("invalid_arguments", f"`{name}` is missing. Give a list.")
-            return [self._kind.bindable(item) for item in (value if isinstance(value, list) else [value])]
+            items = value if isinstance(value, list) else [] if value is None else [value]
+            if self._kind.has_arrays:
+                return self._kind.bindable(items, as_array=True)
+            return list(map(self._kind.bindable, items))
         if name in self._binary and isinstance(value, str):
             try:
                 return base64.b64decode(value, validate=True)

@@ -34,6 +34,7 @@ class Database:
 
     undoes_everything = False
     """Whether a statement that is never committed is known to leave no trace."""
+    has_arrays = False
 
     def __init__(self, url: str, login: Login, job: Job) -> None:
         """Connects. Raises `NotSent`."""

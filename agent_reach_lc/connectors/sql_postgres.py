@@ -30,6 +30,8 @@ _SQL_STATES = {
 
 
 class Postgres(OwnTransactions):
+    has_arrays = True
+
     def __init__(self, url: str, login: Login, job: Job) -> None:
         super().__init__(url, login, job)
         if self.connection.dialect.driver == "psycopg":

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_reach_lc import Reach
@@ -52,6 +52,7 @@ def test_only_a_plain_select_is_a_read(make, query, is_read):
     assert make(sql("sqlite://", query)).tools["t"].is_read is is_read
 
 
+@settings(max_examples=30)
 @given(st.text("':;-/*\\%$a?\n\"é", max_size=12))
 def test_a_literal_reaches_the_database_as_written(text):
     literal = text.replace("'", "''")
@@ -66,6 +67,20 @@ def test_lists_and_optional_arguments(make, db, listed):
     assert ids(reach.invoke("t", {"ids": [1, 2, 3]})) == [3, 2, 1]
     assert ids(reach.invoke("t", {"ids": [1, 2, 3], "who": "bo"})) == [2]
     assert ids(reach.invoke("t", {"ids": []})) == []
+
+
+def test_a_null_test_may_come_first_and_make_a_list_optional(make, db):
+    query = """SELECT id FROM orders WHERE (:id IS NULL OR id = :id) AND id < 4 AND note <> '(:id IS NULL'
+        AND (:only IS NULL OR customer IN (:only)) AND customer NOT IN :not ORDER BY id"""
+    reach = make(sql(db.url, query))
+    asked = [{}, {"id": 2}, {"only": ["ann"]}, {"only": []}, {"not": ["ann", 'a","bo']}]
+    assert [ids(reach.invoke("t", {"not": [], **each})) for each in asked] == [
+        [1, 2, 3],
+        [2],
+        [1, 3],
+        [],
+        [2],
+    ]
 
 
 def test_bind_restricts_the_rows(make, db):

@@ -20,6 +20,12 @@ _CHANGES = re.compile(r"(?<![:.\w])(insert|update|delete|merge|into|for\s+(key\s
 _CONTROLS = re.compile(r"\s*(begin|start|commit|end|rollback|abort|savepoint|release)\b", re.IGNORECASE)
 _ASSIGNMENTS = re.compile(r"\bset\b(.*)", re.IGNORECASE | re.DOTALL)
 _LIST_IN_BRACKETS = re.compile(r"\b(in)\s*\(\s*(:\w+)\s*\)", re.IGNORECASE)
+_LIST = re.compile(r"\b(not\s+)?in\s+(:\w+)", re.IGNORECASE)
+_NULL_TEST = re.compile(
+    r"((?:\(|\b(?:where|and|or|not|when|on|having)\b)\s*):(\w+)(?=\s+is\s+(?:not\s+)?null\b)", re.IGNORECASE
+)
+IS_ABSENT = "__is_absent"
+"""Ends the name of a parameter that is 1 if the one before it is null, and otherwise 0."""
 _ANY_VALUE = {"type": ["string", "number", "boolean"]}
 _CASTS: list[tuple[str, dict[str, Any]]] = [
     (r"(small|big)?int(eger|[248])?\b", {"type": "integer"}),
@@ -51,7 +57,10 @@ class Statement:
             if part["name"] and part["name"] not in self.names:
                 self.names.append(part["name"])
         self._code = _LIST_IN_BRACKETS.sub(r"\1 \2 ", "".join(code) + query[position:]).rstrip("; \t\r\n")
-        self.text = _LIST_IN_BRACKETS.sub(r"\1 \2 ", "".join(escaped) + query[position:])
+        text = _LIST_IN_BRACKETS.sub(r"\1 \2 ", "".join(escaped) + query[position:])
+        self.tested = {name for _, name in _NULL_TEST.findall(text)}
+        """Parameters in `:name IS NULL`. There PostgreSQL cannot tell a type, and a list cannot stand."""
+        self.text = _NULL_TEST.sub(rf"\1NULLIF(:\2{IS_ABSENT}, 1)", text)
         """For SQLAlchemy's `text`, which would take a colon in a literal or a comment for a parameter."""
         if not self._code.strip():
             raise ValueError("The query is empty.")
@@ -60,6 +69,10 @@ class Statement:
         self.only_selects = bool(_SELECTS.match(self._code)) and not _CHANGES.search(self._code)
         self.lists = {name for name in self.names if self._has(rf"\bin\s+:{name}\b")}
         """Parameters that follow IN."""
+
+    def text_with_arrays(self) -> str:
+        """With each list as one array, which has a type even when it is empty."""
+        return _LIST.sub(lambda found: f"{'<> ALL' if found[1] else '= ANY'}({found[2]})", self.text)
 
     def assigned(self) -> list[str]:
         """Parameters that a SET puts straight into a column, where an absent one would wipe it."""
@@ -72,7 +85,8 @@ class Statement:
         return {name for name in self.names if self._schema_of(name).get("type") == "array"}
 
     def parameters(self) -> dict[str, Any]:
-        required = [name for name in self.names if name in self.lists or not self._expects_null(name)]
+        needed = self.lists - self.tested
+        required = [name for name in self.names if name in needed or not self._expects_null(name)]
         return object_schema({name: dict(self._schema_of(name)) for name in self.names}, required)
 
     def _has(self, pattern: str) -> re.Match[str] | None:
