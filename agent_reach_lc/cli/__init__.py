@@ -31,28 +31,31 @@ app = typer.Typer(
 )
 app.command()(agents.demo)
 app.command("list")(registry.list_tools)
-app.command()(registry.validate)
-app.command()(calls.call)
-app.command()(calls.read)
-app.command()(calls.suggest)
-app.command()(discovery.discover)
-app.command()(discovery.lint)
-app.command()(agents.ask)
-app.command()(registry.schema)
-app.add_typer(writes.app, name="writes")
-app.add_typer(discovery.learned_app, name="learned")
+app.command("mcp")(mcp.serve)
+for command in (
+    registry.validate,
+    registry.schema,
+    calls.call,
+    calls.read,
+    calls.suggest,
+    check.check,
+    discovery.discover,
+    discovery.lint,
+    agents.ask,
+    traces.traces,
+    traces.trace,
+    traces.stats,
+    replay.replay,
+    serve.serve,
+    worker.worker,
+):
+    app.command()(command)
 app.add_typer(imports.app, name="import")
 app.add_typer(crew.app, name="crew")
-app.command()(serve.serve)
-app.command("mcp")(mcp.serve)
+app.add_typer(writes.app, name="writes")
+app.add_typer(discovery.learned_app, name="learned")
 app.add_typer(catalog.app, name="catalog")
-app.command()(worker.worker)
 app.add_typer(tasks.app, name="tasks")
-app.command()(check.check)
-app.command()(traces.traces)
-app.command()(traces.trace)
-app.command()(traces.stats)
-app.command()(replay.replay)
 
 
 def main() -> None:
