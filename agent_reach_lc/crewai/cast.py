@@ -112,6 +112,11 @@ class Cast:
         return [*own, *entry.crewai.get("tools", ()), *self._tools.get(key, ())]
 
     @staticmethod
+    def errand(agent: Any) -> Any:
+        """The task of an agent that another has called as a tool. Its fields come as the context."""
+        return ReachTask(description="Do what you are asked below.", expected_output=ANY_OUTPUT, agent=agent)
+
+    @staticmethod
     def decline_tool(on_decline: Callable[[Declined], None]) -> Any:
         @tool("decline_task")
         def decline(reason: str) -> str:

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from crewai import Task
 from crewai.hooks.dispatch import InterceptionPoint
 from crewai.tasks.output_format import OutputFormat
 from crewai.utilities.formatter import DIVIDERS
@@ -104,8 +103,7 @@ async def hand_over(cast: "Cast", agent_id: str, inputs: Mapping[str, Any], call
     kickoff, doing = _within(cast)
     agents = {**cast.reach.agents, **(kickoff.run.plan if kickoff else cast.plan).agents}
     agent = cast.member(agents[agent_id], doing.agent if doing else None)
-    task = Task(description="Do what you are asked below.", expected_output="Your answer.", agent=agent)
-    work = Attempts(cast, agent, task, None).work(
+    work = Attempts(cast, agent, cast.errand(agent), None).work(
         Brief("", "", is_minimal=True).for_attempt, agents=agents, caller=caller
     )
     outcome = await work.ado(agent_id, inputs, may_decline=True)

@@ -61,6 +61,7 @@ class ReachTask(Task):
         return super().prompt().replace(f"\n{about_nothing}", "")
 
     def interpolate_inputs_and_add_conversation_history(self, inputs: dict[str, Any]) -> None:
+        inputs = {name: str(value) for name, value in inputs.items()}  # CrewAI refuses a date or a Decimal.
         path, self.output_file = self._original_output_file or self.output_file, None
         self._original_output_file = path
         super().interpolate_inputs_and_add_conversation_history(inputs)

@@ -67,9 +67,10 @@ class ReachTeam(CrewBase[RunRecord], Runnable[Mapping[str, Any], dict[str, Any]]
         opened, plan = self._opened, self.plan
 
         def model_for(agent: AgentEntry) -> Any:
-            return choice.for_agent(
-                agent, is_set_in_python=opened.changes.names("agent", agent.agent_id, "llm")
-            )
+            is_set = opened.changes.names("agent", agent.agent_id, "llm")
+            if (model := choice.for_agent(agent, is_set_in_python=is_set)) is None:
+                raise ValueError("it has no model. Give it an llm, or pass llm= (--model).")
+            return model
 
         self._runner = AgentRunner(self.reach, choose_model=model_for, hand_over=_hand_over)
         agents = [plan.agents[name] for name in plan.members]

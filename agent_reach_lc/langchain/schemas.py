@@ -57,7 +57,7 @@ class HeldToSchemas(AgentMiddleware[Any, Any, Any]):
                     answer = jsontext.dumps(checked_output(schema, str(reply.text)))
                     response.result[0] = reply.model_copy(update={"content": answer})
             except Stopped as stop:
-                turn = [
+                turn: list[Any] = [
                     AIMessage(str(reply.text).strip() or "(nothing)"),
                     HumanMessage(repair_request(schema, str(stop))),
                 ]

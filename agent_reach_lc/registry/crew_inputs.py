@@ -1,6 +1,6 @@
 """What a crew must be given to start, and where each need is written."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from agent_reach_lc.errors import Problem, did_you_mean
@@ -70,7 +70,7 @@ def _explain(plan: CrewPlan, need: Need, given: Collection[str]) -> str:
     return f"nothing produces its input {need.name!r}, and it is not among the crew's inputs.{hint}"
 
 
-def has_default(schema: dict[str, object] | None, name: str) -> bool:
+def has_default(schema: Mapping[str, object] | None, name: str) -> bool:
     part = fields_of(schema).get(name)
     return isinstance(part, dict) and "default" in part
 

@@ -1,6 +1,7 @@
 """Picks agents for a task: by how well their capabilities match, then by priority."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.registry.agents import AgentEntry
 
 _CONSIDERED = 20
+_LEAD = re.compile(r"(.{1,200}?)(?::\s|：)(?=.{200})", re.DOTALL)
+"""The request in a task such as "Translate this: ...", whose pasted text would drown it."""
 _AS_GOOD = 0.75
 """An agent with this share of the best one's odds matches about as well, and priority decides."""
 
@@ -30,7 +33,19 @@ async def candidates(
 ) -> list[Candidate]:
     """The agents that fit a task, in the order to try them. Empty if none does. No model is asked."""
     entries = reach.agents if agents is None else agents
-    matches = await reach.desk.match(entries, task, k=_CONSIDERED, allowed=allowed)
+    found = await _ranked(reach, entries, task, allowed)
+    if lead := _LEAD.match(task):
+        asked_for = await _ranked(reach, entries, lead[1], allowed)
+        names = {candidate.agent for candidate in asked_for}
+        found = [*asked_for, *(candidate for candidate in found if candidate.agent not in names)]
+    pasted, _, last_line = task.strip().rpartition("\n")
+    return found or (await _ranked(reach, entries, last_line, allowed) if pasted else [])
+
+
+async def _ranked(
+    reach: ReachLike, entries: Mapping[str, AgentEntry], text: str, allowed: Callable[[str], bool] | None
+) -> list[Candidate]:
+    matches = await reach.desk.match(entries, text, k=_CONSIDERED, allowed=allowed)
     found = [Candidate(match.tool_id, match.score, match.terms) for match in matches]
 
     def place(candidate: Candidate) -> tuple[bool, float]:

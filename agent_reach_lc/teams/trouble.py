@@ -1,10 +1,14 @@
 """Why an agent cannot go on."""
 
+import logging
 from typing import NamedTuple
 
-from agent_reach_lc.errors import ReachError
+from agent_reach_lc.errors import ReachError, ToolError
 from agent_reach_lc.protocol import ReachResponse
+from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.shaping.text import notes_of
+
+logger = logging.getLogger("agent_reach_lc")
 
 
 class Trouble(NamedTuple):
@@ -55,3 +59,17 @@ def model_failed(error: BaseException) -> Trouble:
         return error.trouble
     # A provider's message can quote the prompt or part of a key, so the type must do.
     return Trouble("model_failed", f"Its model failed ({type(error).__name__}).")
+
+
+def explained(agent: AgentEntry, error: Exception) -> tuple[Trouble, str]:
+    """What another agent may be told of a failure, and the detail that is for the caller alone."""
+    if isinstance(error, Stopped):
+        trouble = INVALID_OUTPUT if error.trouble.kind == INVALID_OUTPUT.kind else error.trouble
+        return trouble, (isinstance(error, Declined) and error.reason) or str(error)
+    # Only a ToolError's message is written for a model to read.
+    said = str(error) if isinstance(error, ToolError) else f"It raised {type(error).__name__}."
+    trouble = Trouble("error", said) if agent.target else model_failed(error)
+    logger.warning(
+        "The agent %s failed. %s", agent.agent_id, trouble.account, exc_info=error if agent.target else None
+    )
+    return trouble, trouble.account

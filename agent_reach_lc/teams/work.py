@@ -1,6 +1,5 @@
 """Carries one task through an agent and its fallbacks, whatever framework runs each attempt."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.caller import MAX_CHAIN, NOBODY, Caller, current_caller, new_id
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.threads import call_user
-from agent_reach_lc.errors import ToolError, did_you_mean, is_pause
+from agent_reach_lc.errors import did_you_mean, is_pause
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.pipeline.journal import Call, Journal
 from agent_reach_lc.registry.agents import AgentEntry
@@ -20,11 +19,10 @@ from agent_reach_lc.teams.contracts import as_text, checked_output, minimal_inpu
 from agent_reach_lc.teams.fallback import takeover_note
 from agent_reach_lc.teams.outcome import Outcome, Setback
 from agent_reach_lc.teams.steps import Step, steps_of_writes
-from agent_reach_lc.teams.trouble import INVALID_OUTPUT, Declined, Stopped, Trouble, model_failed, tool_down
+from agent_reach_lc.teams.trouble import Stopped, Trouble, explained, tool_down
 from agent_reach_lc.tracing.data import Kind
 from agent_reach_lc.tracing.spans import OpenSpan, span
 
-logger = logging.getLogger("agent_reach_lc")
 Run = Callable[[Attempt], Any]
 Repair = Callable[[Attempt, Any, str], Any]
 Available = Callable[[dict[str, Any]], tuple[Mapping[str, Any], str]]
@@ -254,7 +252,7 @@ class Work:
         while True:
             try:
                 output = checked_output(attempt.output_schema, answer)
-                output = await call_user(self._check, attempt, output) if self._check else output
+                output = await self._checked(attempt, output)
                 break
             except Stopped as stop:
                 can_mend = stop.trouble.kind == "invalid_output" and repairs and not attempt.agent.target
@@ -266,18 +264,17 @@ class Work:
             raise Stopped("invalid_output", "The answer did not pass its result_validation.")
         return output
 
+    async def _checked(self, attempt: Attempt, output: Any) -> Any:
+        try:
+            return await call_user(self._check, attempt, output) if self._check else output
+        except Exception as error:
+            if isinstance(error, Stopped) or is_pause(error):
+                raise
+            raise Stopped("error", f"A check of its answer raised {type(error).__name__}.") from error
+
     def _failed(self, agent: AgentEntry, error: Exception) -> Outcome:
-        if isinstance(error, Stopped):
-            trouble, detail = error.trouble, (isinstance(error, Declined) and error.reason) or str(error)
-        else:
-            # Only a ToolError's message is written for a model to read.
-            said = str(error) if isinstance(error, ToolError) else f"It raised {type(error).__name__}."
-            trouble = Trouble("error", said) if agent.target else model_failed(error)
-            detail = trouble.account
-            logger.warning(
-                "The agent %s failed. %s", agent.agent_id, detail, exc_info=error if agent.target else None
-            )
-        self._trouble = trouble = INVALID_OUTPUT if trouble.kind == INVALID_OUTPUT.kind else trouble
+        trouble, detail = explained(agent, error)
+        self._trouble = trouble
         self.setbacks.append(Setback(agent.agent_id, trouble.kind, jsontext.shorten(detail, 600), error))
         if self._on_setback:
             self._on_setback(self.setbacks[-1])

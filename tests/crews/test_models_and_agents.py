@@ -91,7 +91,7 @@ def test_each_agent_gets_its_own_model(scripted, monkeypatch, kind):
         "by id",
         "default",
     ]
-    with pytest.raises(RegistryError, match="agent 'c': (llm: |Cannot use the model)"):
+    with pytest.raises(RegistryError, match=r"agent 'c': (llm: |Cannot use the model)"):
         kind.from_yaml(source, llm=default.chat())
 
 

@@ -1,5 +1,6 @@
 """Work that is run again, and what the record then says."""
 
+from datetime import date
 from typing import TypedDict
 
 import pytest
@@ -8,6 +9,7 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command, RetryPolicy
 
 from agent_reach_lc import ReachCrew, ReachTeam
+from agent_reach_lc.errors import CrewFailed
 from tests.crews.parts import NO_RETRIES, agent, by_role, run, seen_by, task
 from tests.support.entries import post
 from tests.support.model import FAIL, call
@@ -74,7 +76,7 @@ def test_an_approval_pauses_a_team_and_no_task_is_done_twice(scripted, shop, ser
     team = ReachTeam.from_yaml(crew, shop(requires_approval=True), model.chat())
     graph, config = graph_of(team).compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
     assert graph.invoke({}, config)["__interrupt__"] and not server.seen
-    resumed = graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)["run"]
+    resumed = graph.invoke(Command(resume=True), config)["run"]
     assert (resumed["status"], len(server.to("/pay")), len(model.requests)) == ("success", 1, 3)
 
 
@@ -103,3 +105,18 @@ def test_an_answer_that_was_cut_off_goes_on_with_a_caution(scripted, kind, clien
     record = run(kind.from_yaml(crew, llm=getattr(model, client)()))
     assert [one.status for one in record.tasks.values()] == ["partial", "success"]
     assert "cut off" in seen_by(model, "b")
+
+
+def test_a_guardrail_that_raises_is_not_blamed_on_the_model(load, scripted):
+    crew = {"agents": {"a": agent()}, "tasks": {"t": task("a", guardrail="rule")}}
+    with pytest.raises(CrewFailed, match="A check of its answer raised KeyError"):
+        run(load(crew, scripted("Done."), functions={"rule": lambda output: {}["missing"]}))
+
+
+def test_any_value_fills_a_placeholder_and_no_empty_criteria_are_sent(load, scripted):
+    model = scripted("Done.")
+    run(
+        load({"agents": {"a": agent()}, "tasks": {"t": task("a", "Due {day}.")}}, model),
+        {"day": date(2030, 1, 2)},
+    )
+    assert "Due 2030-01-02." in model.text() and "criteria" not in model.text()

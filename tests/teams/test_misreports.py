@@ -70,3 +70,14 @@ def test_the_short_form_of_a_schema_is_used_only_where_it_loses_nothing(extra, d
 
     assert format_note(nested({"type": "number"})).endswith(f'{{"n": {"[" * depth}number{", ...]" * depth}}}')
     assert next(iter(extra)) in format_note(nested({"type": "number", **extra}))
+
+
+MINUTES = "The committee met to discuss the harbour. Residents raised noise, dredging and lost moorings. " * 3
+DIARY = "We left the city as the weather turned. He had paid for our rooms, but lost the invoice. " * 3
+
+
+@pytest.mark.parametrize(
+    "task", [f"Translate this: {MINUTES}", f"Translate this:\n{DIARY}", f"{MINUTES}\n\nTranslate it."]
+)
+def test_pasted_text_does_not_drown_the_request(team, cast, task):
+    assert ReachRouter(team(), model=cast().chat()).route(task).candidates[0].agent == "translator"
