@@ -22,6 +22,7 @@ from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.shaping.size import rough_length
 from agent_reach_lc.shaping.text import age
 from agent_reach_lc.store.interfaces import UnconfirmedChange, WriteRecord
+from agent_reach_lc.store.senders import this_process
 
 logger = logging.getLogger("agent_reach_lc")
 
@@ -126,7 +127,7 @@ class LedgerStage:
             started=now,
             key=key,
             attempts={} if parent else dict(request.caller.attempts),
-            sender=write_rules.this_process(),
+            sender=this_process(),
             trace_id=request.trace_id,
             # After a crash nobody knows whether a fallback tool had the write, which knows another key.
             resendable=tool.is_repeatable and not (tool.fallback and tool.fallback.tool),

@@ -1,13 +1,11 @@
 """Decides, from the records that bear on a write, whether it is sent. Runs inside the ledger's transaction."""
 
-import os
-import socket
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.caller import new_id
 from agent_reach_lc.store.interfaces import WriteRecord
+from agent_reach_lc.store.senders import has_died
 
 CALL_UNIT = "call "
 """Opens the unit of work of one call to a gateway, whose attempts are its deliveries."""
@@ -16,8 +14,6 @@ AFTER_LOSS = "after"
 DELIVERY_UNIT = "delivery "
 """Opens the unit of work of a long task. A new attempt at it begins only once the last has lost its worker."""
 
-_HOST = socket.gethostname()
-_BOOT = new_id()[:8]
 _MAX_REMEMBERED = 200
 
 
@@ -32,10 +28,6 @@ class Verdict(NamedTuple):
     record: WriteRecord
 
 
-def this_process() -> str:
-    return f"{_HOST} {os.getpid()} {_BOOT}"
-
-
 def own_call(attempts: Mapping[str, str]) -> str | None:
     """The gateway call that a write is a delivery of."""
     calls = (
@@ -45,19 +37,7 @@ def own_call(attempts: Mapping[str, str]) -> str | None:
 
 
 def has_lost_its_sender(record: WriteRecord, now: float) -> bool:
-    if record.state != "sending":
-        return False
-    host, pid, boot = record.sender.rsplit(" ", 2)
-    if now > record.lease_until or host != _HOST:
-        return now > record.lease_until
-    if int(pid) == os.getpid():
-        return boot != _BOOT  # A restarted container has the same process id.
-    try:
-        if os.name == "posix":
-            os.kill(int(pid), 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+    return record.state == "sending" and (now > record.lease_until or has_died(record.sender))
 
 
 def decide(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:

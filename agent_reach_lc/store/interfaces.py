@@ -59,15 +59,15 @@ class WriteRecord:
     result: dict[str, Any] | None = None
 
     @property
-    def shift(self) -> str:
-        """Equal for writes that one process began within moments, less than any lease, of one another."""
-        return f"{self.sender} {self.started // 10:.0f}"
-
-    @property
     def is_in_flight(self) -> bool:
-        """Its fingerprint matters only if it loses its sender, which a write of its own shift knows it has not."""
+        """Its fingerprint matters only if it loses its sender."""
         is_plain = self.state == "sending" and not self.may_have_landed and not self.dedupe_until
         return is_plain and self.hold_until > self.lease_until > self.started
+
+
+def moment(seconds: float) -> str:
+    """Text that sorts as the time does."""
+    return f"{min(seconds, 1e11) * 1000:015.0f}"
 
 
 class Ledger(Protocol):
@@ -77,8 +77,8 @@ class Ledger(Protocol):
         """Atomically show `decide` the records that bear on a write, oldest first, and save those it returns.
 
         They are of the same principal and tool, and have the write's key, or its fingerprint while they hold,
-        or one of its units of work while they are unknown or of another attempt. The fingerprint of one that
-        is in flight in the write's own shift does not count, so that many same writes at once stay cheap.
+        or one of its units of work while they are unknown or of another attempt. One in flight, whose sender
+        is alive and whose lease lasts, may be left out, so that many same writes at once stay cheap.
         """
 
     async def change(self, write_id: str, change: Callable[[WriteRecord], WriteRecord | None]) -> bool:

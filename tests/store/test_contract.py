@@ -18,6 +18,7 @@ from agent_reach_lc.store.interfaces import (
     OutcomeCount,
     WriteRecord,
 )
+from agent_reach_lc.store.senders import this_process
 from agent_reach_lc.store.traces import Tally, TracePart
 from tests.support import stores
 
@@ -77,14 +78,16 @@ async def test_a_claim_sees_the_records_that_bear_on_it_oldest_first(kept):
     assert await bearing_on(kept, asking) == ["z keyed", "holding", "earlier attempt", "a unknown"]
 
 
-async def test_a_write_in_flight_bears_on_the_same_write_unless_it_is_of_the_same_shift(kept):
-    same = write("new", fingerprint="f", sender="me", lease_until=later(20), hold_until=later())
-    earlier = {"mine": {}, "another's": {"sender": "you"}, "slow": {"started": same.started - 10}}
-    await save(kept, *(replace(same, id=name, **fields) for name, fields in earlier.items()))
-    assert set(await bearing_on(kept, same)) == {"another's", "slow"}
-    await kept.ledger.change("mine", lambda found: replace(found, state="unknown"))
-    await kept.ledger.change("slow", lambda found: replace(found, state="done", hold_until=0))
-    assert set(await bearing_on(kept, same)) == {"another's", "mine"}
+async def test_a_write_in_flight_bears_on_the_same_write_once_it_has_lost_its_sender(kept, advance):
+    same = write("new", fingerprint="f", sender=this_process(), lease_until=later(20), hold_until=later())
+    senders = {"mine": this_process(), "dead": f"{this_process()}-earlier", "remote": "elsewhere 1 boot"}
+    await save(kept, *(replace(same, id=name, sender=sender) for name, sender in senders.items()))
+    assert set(await bearing_on(kept, same)) - {"remote"} == {"dead"}
+    advance(21)
+    assert set(await bearing_on(kept, same)) == senders.keys()
+    await kept.ledger.change("mine", lambda found: replace(found, state="unknown", lease_until=later(20)))
+    await kept.ledger.change("dead", lambda found: replace(found, state="done", hold_until=0))
+    assert set(await bearing_on(kept, same)) == {"remote", "mine"}
 
 
 async def test_a_record_is_changed_refiled_and_forgotten(kept):

@@ -166,6 +166,27 @@ def test_forked_processes_share_one_key_and_one_limit(make, server, redis):
     assert (len(server.to("/")), len(server.to("/limited"))) == (1, 70)
 
 
+def write_often(reach, results):
+    async def one_after_another():
+        return [(await reach.ainvoke("t")).status for _ in range(5)]
+
+    async def calls():
+        return await asyncio.gather(*[one_after_another() for _ in range(20)])
+
+    results.put(asyncio.run(calls()))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_same_writes_from_several_processes_do_not_get_in_each_others_way(make, redis):
+    reach, forking = make(entry(lambda: 1), store=redis.fresh_url()), multiprocessing.get_context("fork")
+    results, client = forking.Queue(), redis.client()
+    client.config_resetstat()
+    for _ in range(3):
+        forking.Process(target=write_often, args=(reach, results), daemon=True).start()
+    assert [results.get(timeout=60) for _ in range(3)] == [[["success"] * 5] * 20] * 3
+    assert client.info("commandstats")["cmdstat_evalsha"]["calls"] < 300 * 4
+
+
 def test_a_full_ledger_refuses_sooner_than_forget_an_unknown(make, redis, monkeypatch):
     monkeypatch.setattr(ledger, "MAX_BYTES", 30_000)
     reach = make(entry(lambda n: 1 / max(n, 0)), store=redis.fresh_url())

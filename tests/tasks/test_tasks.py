@@ -217,6 +217,7 @@ def test_an_attempt_may_last_until_the_deadline_unless_the_entry_says_otherwise(
         post(server.url, mode="Task", task={"deadline_s": 600}),
         post(server.url, "quick", **TASK, timeout="5s"),
         post(server.url, "acknowledged", **TASK, task={"callback": True}),
+        registry={"defaults": {"timeout_ms": 10_000}},
     )
     assert [tool.timeout_ms // 60_000 for tool in reach.tools.values()] == [10, 0, 0]
     with pytest.raises(RegistryError, match="deadline_s"):

@@ -1,12 +1,12 @@
 """The ledger of writes, on Redis."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.jsontext import digest
-from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord
+from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord, moment
 from agent_reach_lc.store.redis.link import Link
 from agent_reach_lc.store.redis.session import Session
 from agent_reach_lc.store.redis.shelf import (
@@ -20,36 +20,54 @@ from agent_reach_lc.store.redis.shelf import (
     encoded,
     labelled,
 )
+from agent_reach_lc.store.senders import has_died
 
 T = TypeVar("T")
 
 MAX_BYTES = 1 << 30
 _UNRESOLVED = "unresolved"
-_MOST_REMEMBERED = 1000
+_MOST_REMEMBERED, _MOST_PEERS = 1000, 100
 
 
 class RedisLedger:
     def __init__(self, link: Link) -> None:
         self._link, self._shelf = link, Shelf(link, "ledger", MAX_BYTES, share=0.2)
         self._claimed: Found = {}
+        self._peers: dict[str, tuple[str, ...]] = {}
 
     async def claim(
         self, write: WriteRecord, decide: Callable[[list[WriteRecord]], tuple[T, list[WriteRecord]]]
     ) -> T:
-        def step(found: Found) -> tuple[tuple[T, list[Put]], list[Put]]:
-            verdict, changed = decide(_records(found))
+        # Other processes' same writes come and go, and no claim could be made if it had to find them still.
+        alive = {
+            write.sender,
+            *(peer for peer in self._peers.get(write.fingerprint, ()) if not has_died(peer)),
+        }
+
+        def step(found: Found) -> tuple[tuple[T, list[Put]] | None, list[Put]]:
+            records = _records(found)
+            peers = {record.sender for record in records if record.is_in_flight} - alive
+            if living := {peer for peer in peers if not has_died(peer)}:
+                alive.update(living)
+                self._peers[write.fingerprint] = tuple(alive)[:_MOST_PEERS]
+                return None, []
+            verdict, changed = decide(records)
             puts = [_filed(record) for record in changed]
             return (verdict, puts), puts
 
         def work(session: Session) -> tuple[T, list[Put]]:
-            return self._shelf.update(session, _bearing_on(write), step, guess=dict, is_optional=True)
+            while True:
+                query = _bearing_on(write, alive)
+                if claimed := self._shelf.update(session, query, step, guess=dict, is_optional=True):
+                    return claimed
 
         try:
             verdict, puts = await self._link.run(work)
         except ShelfFull:
             raise StoreError(LEDGER_FULL) from None
-        if len(self._claimed) > _MOST_REMEMBERED:
-            self._claimed.clear()
+        for remembered in (self._claimed, self._peers):
+            if len(remembered) > _MOST_REMEMBERED:
+                remembered.clear()
         self._claimed.update((put.field, put.value) for put in puts if put.field == write.id)
         return verdict
 
@@ -88,17 +106,11 @@ def _short(text: str) -> str:
     return digest(text)[:16]
 
 
-def _moment(seconds: float) -> str:
-    """Text that sorts as the time does."""
-    return f"{min(seconds, 1e11) * 1000:015.0f}"
-
-
 def _filed(record: WriteRecord) -> Put:
     is_done = record.state == "done"
     alike = _label(record, "fingerprint", record.fingerprint)
-    labels = [
-        f"{alike}:~{_short(record.shift)}" if record.is_in_flight else f"{alike}:{_moment(record.hold_until)}"
-    ]
+    in_flight = f"~{_short(record.sender)}:{moment(record.lease_until)}"
+    labels = [f"{alike}:{in_flight if record.is_in_flight else moment(record.hold_until)}"]
     labels += [_label(record, "key", record.key)] if record.key else []
     labels += [] if is_done else [_UNRESOLVED]
     # An unknown write is filed under no attempt, so that it bears on every attempt at its units.
@@ -109,16 +121,18 @@ def _filed(record: WriteRecord) -> Put:
     return Put(record.id, encoded(record), record.keep_until if is_done else FOREVER, labels)
 
 
-def _bearing_on(write: WriteRecord) -> Query:
-    alike = _label(write, "fingerprint", write.fingerprint)
+def _bearing_on(write: WriteRecord, alive: Iterable[str]) -> Query:
+    alike, now = _label(write, "fingerprint", write.fingerprint), moment(time.time())
     ranges = [labelled(_label(write, "key", write.key))] if write.key else []
-    ranges += _around(f"{alike}:~{_short(write.shift)}", f"{alike}:{_moment(time.time())}", f"{alike};")
+    # What holds past now, and what is in flight, but for the leases of living senders that last.
+    edges = [f"{alike}:~{sender}{end}" for sender in sorted(map(_short, alive)) for end in (f":{now}", ";")]
+    ranges += _between(f"{alike}:{now}", *edges, f"{alike};")
     for unit, attempt in write.attempts.items():
-        label = _label(write, "unit", unit)
-        ranges += _around(f"{label}:{_short(attempt)}", f"{label}:", f"{label};")
+        # Either side of this attempt, whose own writes may be many.
+        label, own = _label(write, "unit", unit), _short(attempt)
+        ranges += _between(f"{label}:", f"{label}:{own}", f"{label}:{own}!", f"{label};")
     return Query(ranges=ranges)
 
 
-def _around(own: str, first: str, last: str) -> list[tuple[str, str]]:
-    """The labels between two, but for the write's own, under which there may be many records."""
-    return [(f"({first}", f"({own}"), (f"({own}!", f"({last}")]
+def _between(*edges: str) -> list[tuple[str, str]]:
+    return [(f"({first}", f"({last}") for first, last in zip(edges[::2], edges[1::2], strict=True)]

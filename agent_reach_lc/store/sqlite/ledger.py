@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import StoreError
-from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord
+from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord, moment
 from agent_reach_lc.store.sqlite.database import Database, Pruner
 
 T = TypeVar("T")
@@ -74,7 +74,9 @@ class SqliteLedger:
             (
                 record.id,
                 record.key and scope + record.key,
-                scope + record.fingerprint + (f" {record.shift}" if record.is_in_flight else ""),
+                scope
+                + record.fingerprint
+                + (f" {record.sender} {moment(record.lease_until)}" if record.is_in_flight else ""),
                 record.hold_until,
                 record.keep_until if done else None,
                 size,
@@ -108,9 +110,9 @@ def _record(text: str) -> WriteRecord:
 
 def _bearing_on(connection: Connection, write: WriteRecord) -> list[WriteRecord]:
     scope, now = _scope(write), time.time()
-    alike, own = scope + write.fingerprint, f"{scope}{write.fingerprint} {write.shift}"
+    alike, own = scope + write.fingerprint, f"{scope}{write.fingerprint} {write.sender}"
     selects = ["SELECT id FROM writes WHERE fingerprint = ? AND hold_until > ?", _BETWEEN, _BETWEEN]
-    values: list[object] = [alike, now, alike, own, own, f"{alike}!"]
+    values: list[object] = [alike, now, alike, f"{own} {moment(now)}", f"{own}!", f"{alike}!"]
     if write.key:
         selects.append("SELECT id FROM writes WHERE key = ?")
         values.append(scope + write.key)
