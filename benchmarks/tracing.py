@@ -58,7 +58,8 @@ class Side:
 async def in_turns(off: Side, on: Side, calls: int) -> tuple[float, float, float]:
     """A call's time, what tracing adds to it, and the writer's CPU time for it."""
     with on.reach.recorder._writing:  # Or the writer would slow both sides, and so go unseen.
-        pairs = [(await off.call(), await on.call()) for _ in range(calls)]
+        pairs = [(await off.call(), await on.call()) for _ in range(calls // 2)]
+        pairs += [(await on.call(), await off.call())[::-1] for _ in range(calls // 2)]
         started = time.process_time()
     await on.reach.recorder.flush()
     writing = (time.process_time() - started) / calls

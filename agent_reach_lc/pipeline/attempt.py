@@ -30,7 +30,7 @@ def build(tool: ToolEntry, services: Services) -> Stage:
             message = (
                 f"No complete reply came within {limit}."
                 if progress.sent
-                else f"No connection within {limit}."
+                else f"The limit of {limit} passed before the request could take effect."
             )
             response = ReachResponse.failure("timeout", message, retryable=True, no_effect=not progress.sent)
         finally:

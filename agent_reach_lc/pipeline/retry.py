@@ -46,6 +46,10 @@ def build(tool: ToolEntry, services: Services) -> Stage:
                 return (
                     without_result(response, error.code, error.message, is_read=False) if error else response
                 )
+            if error.code == "write_failed" and not request.may_have_landed:
+                # The service ran it and says that it failed. Its key stays taken, as a part may have been done.
+                request.may_have_landed = True
+                return response
             if is_write and not error.no_effect:
                 request.may_have_landed, doubted = True, response
             retries += 1

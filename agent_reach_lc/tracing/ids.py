@@ -9,7 +9,7 @@ from random import Random
 
 from agent_reach_lc.caller import NOBODY, Caller
 
-_W3C_TRACE = re.compile(r"[0-9a-f]{32}")
+_HEX = "0123456789abcdef"
 _TRACEPARENT = re.compile(
     r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?"
 )
@@ -32,7 +32,7 @@ def new_span_id() -> str:
 
 def w3c_trace_id(trace_id: str) -> str:
     """A user's own id, such as `order-17`, goes by its hash where only 32 hex digits will do."""
-    if _W3C_TRACE.fullmatch(trace_id):
+    if len(trace_id) == 32 and not trace_id.strip(_HEX):
         return trace_id
     return hashlib.sha256(trace_id.encode(errors="replace")).hexdigest()[:32]
 
