@@ -77,8 +77,8 @@ class Ledger(Protocol):
         """Atomically show `decide` the records that bear on a write, oldest first, and save those it returns.
 
         They are of the same principal and tool, and have the write's key, or its fingerprint while they hold,
-        or one of its units of work while they are unknown or of another attempt. One in flight, whose sender
-        is alive and whose lease lasts, may be left out, so that many same writes at once stay cheap.
+        or (if it has no key) one of its units of work while they are unknown or of another attempt. One in
+        flight, whose sender is alive and whose lease lasts, may be left out, so that many same writes stay cheap.
         """
 
     async def change(self, write_id: str, change: Callable[[WriteRecord], WriteRecord | None]) -> bool:

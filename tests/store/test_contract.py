@@ -75,7 +75,8 @@ async def test_a_claim_sees_the_records_that_bear_on_it_oldest_first(kept):
         write("forgotten", key=ODD, state="done", keep_until=later(-1)),
     )
     asking = write("new", key=ODD, fingerprint="f", attempts={ODD: "2"})
-    assert await bearing_on(kept, asking) == ["z keyed", "holding", "earlier attempt", "a unknown"]
+    assert await bearing_on(kept, asking) == ["z keyed", "holding"]
+    assert await bearing_on(kept, replace(asking, key=None)) == ["holding", "earlier attempt", "a unknown"]
 
 
 async def test_a_write_in_flight_bears_on_the_same_write_once_it_has_lost_its_sender(kept, advance):

@@ -56,9 +56,11 @@ class RedisLedger:
             return (verdict, puts), puts
 
         def work(session: Session) -> tuple[T, list[Put]]:
+            scope = write.principal + write.tool_id
             while True:
                 query = _bearing_on(write, alive)
-                if claimed := self._shelf.update(session, query, step, guess=dict, is_optional=True):
+                claimed = self._shelf.update(session, query, step, guess=dict, turn=scope, is_optional=True)
+                if claimed:
                     return claimed
 
         try:
@@ -127,7 +129,7 @@ def _bearing_on(write: WriteRecord, alive: Iterable[str]) -> Query:
     # What holds past now, and what is in flight, but for the leases of living senders that last.
     edges = [f"{alike}:~{sender}{end}" for sender in sorted(map(_short, alive)) for end in (f":{now}", ";")]
     ranges += _between(f"{alike}:{now}", *edges, f"{alike};")
-    for unit, attempt in write.attempts.items():
+    for unit, attempt in () if write.key else write.attempts.items():
         # Either side of this attempt, whose own writes may be many.
         label, own = _label(write, "unit", unit), _short(attempt)
         ranges += _between(f"{label}:", f"{label}:{own}", f"{label}:{own}!", f"{label};")

@@ -8,7 +8,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
@@ -108,25 +108,34 @@ class Shelf:
         step: Callable[[Found], tuple[T, Sequence[Put]]],
         *,
         guess: Callable[[], Found] | None = None,
+        turn: str | None = None,
         is_optional: bool = False,
     ) -> T:
         """Atomically show `step` what a query finds, and make the changes that it returns.
 
         Args:
             guess: Gives what will probably be found. A right guess saves a round trip.
+            turn: Threads take turns at this name once they have clashed, instead of at the first field always.
             is_optional: Raise `StoreError` rather than grow past the limit.
         """
         deadline, pause = time.monotonic() + _PATIENCE_S, 0.0
-        with self.lock_of(query.fields[0]) if query.fields else nullcontext():
+        with ExitStack() as held:
+            if turn is None:
+                held.enter_context(self.lock_of(query.fields[0]))
             guessed = guess() if guess else None
             found = self.find(session, query) if guessed is None else guessed
-            while time.monotonic() < deadline:
+            while True:
                 verdict, puts = step(found)
                 if not puts and found is not guessed:
                     return verdict
                 if (current := self._swap(session, query, found, puts, is_optional=is_optional)) is None:
                     return verdict
-                if pause > 0.002:
+                if turn is not None and found is not guessed:
+                    held.enter_context(self.lock_of(turn))
+                    current, turn, deadline = self.find(session, query), None, time.monotonic() + _PATIENCE_S
+                elif time.monotonic() > deadline:
+                    break
+                elif pause > 0.002:
                     time.sleep(random.uniform(0, pause))
                     current = self.find(session, query)
                 found, pause = current, min(pause + 0.0005, 0.02)

@@ -116,7 +116,7 @@ def _bearing_on(connection: Connection, write: WriteRecord) -> list[WriteRecord]
     if write.key:
         selects.append("SELECT id FROM writes WHERE key = ?")
         values.append(scope + write.key)
-    for unit, attempt in write.attempts.items():
+    for unit, attempt in () if write.key else write.attempts.items():
         # Two ranges, as `!=` would scan every write of the current attempt.
         selects += [_BY_UNIT.format("<"), _BY_UNIT.format(">")]
         values += [scope + unit, attempt] * 2
