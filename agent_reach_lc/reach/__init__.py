@@ -12,6 +12,7 @@ from agent_reach_lc.caller import (
 )
 from agent_reach_lc.catalog import Catalog
 from agent_reach_lc.concurrency.bridge import sync_twin
+from agent_reach_lc.concurrency.closing import Closing
 from agent_reach_lc.credentials.base import RefreshTokenSink
 from agent_reach_lc.credentials.secrets import Secrets, SecretSource
 from agent_reach_lc.desk import Desk
@@ -37,7 +38,7 @@ from agent_reach_lc.viewable import Viewable
 from agent_reach_lc.wire import HttpClient
 
 
-class Reach(Discovering, Records, Viewable):
+class Reach(Discovering, Records, Closing, Viewable):
     """Calls a registry's tools, from any thread or event loop. Make one with `from_registry`."""
 
     def __init__(
@@ -154,18 +155,6 @@ class Reach(Discovering, Records, Viewable):
         await self._services.aclose()
 
     close = sync_twin(aclose)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.aclose()
 
     def __repr__(self) -> str:
         return f"<Reach: {len(self.tools)} tools, {len(self.agents)} agents>"
