@@ -1,12 +1,15 @@
 """JMESPath expressions from a registry, which can ask for the caller with `principal()`."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import jmespath
-from jmespath import exceptions, functions
+from jmespath import exceptions, functions, lexer
 
 from agent_reach_lc.caller import Principal
+
+_COMPARATORS = ("eq", "ne", "lt", "lte", "gt", "gte")
 
 
 class _Functions(functions.Functions):
@@ -33,6 +36,7 @@ class Expression:
         called = set(_function_names(self._parsed.parsed))
         if unknown := called - _Functions.FUNCTION_TABLE.keys():
             raise ValueError(f"{source!r} calls {min(unknown)}(), which JMESPath does not have.")
+        _refuse_values_read_as_keys(source)
         self.uses_principal = "principal" in called
 
     def __call__(self, value: Any, principal: Principal | None = None) -> Any:
@@ -44,6 +48,21 @@ class Expression:
             raise ValueError(
                 f"{self._parsed.expression!r} met a value of a type that it cannot take"
             ) from None
+
+
+def _refuse_values_read_as_keys(source: str) -> None:
+    """`ok == true` and `state != "error"` compare with absent keys, so every reply would get the same verdict."""
+    tokens: Any = lexer.Lexer().tokenize(source)
+    for (before, token), (_, after) in pairwise(pairwise(tokens)):
+        if before["type"] not in _COMPARATORS or after["type"] in ("dot", "lbracket"):
+            continue
+        name = token["value"]
+        if token["type"] == "quoted_identifier":
+            raise ValueError(
+                f'In {source!r}, "{name}" names a key. Write \'{name}\' for text, or @."{name}" for the key.'
+            )
+        if token["type"] == "unquoted_identifier" and name.lower() in ("true", "false"):
+            raise ValueError(f"In {source!r}, {name} names a key. Write `{name.lower()}`, in backticks.")
 
 
 def _function_names(node: Any) -> Iterator[str]:

@@ -42,7 +42,7 @@ class Secrets:
             return value
         name = value.removeprefix(SECRET_PREFIX).strip()
         variable = re.sub(r"\W", "_", name).upper()
-        found = None if self._source is None else await self._ask(name, principal, per_principal)
+        found = None if self._source is None else _as_text(await self._ask(name, principal, per_principal))
         if not found and not per_principal:
             found = os.environ.get(variable) or os.environ.get(name)
         found = (found or "").strip()
@@ -53,7 +53,7 @@ class Secrets:
             raise CredentialError(f"The secret {name!r} holds a line break or another control character.")
         return found
 
-    async def _ask(self, name: str, principal: Principal | None, per_principal: bool) -> str | None:
+    async def _ask(self, name: str, principal: Principal | None, per_principal: bool) -> object:
         source = self._source
         owner = str(principal.id) if principal and per_principal else None
         if isinstance(source, Mapping):
@@ -62,12 +62,20 @@ class Secrets:
             return _read(source / quote(owner, safe="@+") / name if owner else source / name, owner)
         assert source is not None
         try:
-            found = await call_user(source, name, principal)
+            return await call_user(source, name, principal)
         except Exception as error:  # Its message is left out, as it may quote the secret.
             raise CredentialError(
                 f"The resolver raised {type(error).__name__} for {name!r}.", retryable=True
             ) from None
-        return found.get_secret_value() if isinstance(found, SecretStr) else found and str(found)
+
+
+def _as_text(found: object) -> str | None:
+    """Secret stores and settings classes also give bytes, numbers and `SecretStr`."""
+    if isinstance(found, SecretStr):
+        return found.get_secret_value()
+    if isinstance(found, bytes):
+        return found.decode(errors="surrogateescape")  # What is not text is then refused as unprintable.
+    return str(found) if found else None
 
 
 def _read(path: Path, owner: str | None) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from agent_reach_lc.discovery.actions import READ
 from agent_reach_lc.discovery.documents import Document
 from agent_reach_lc.discovery.intents import Intent
-from agent_reach_lc.discovery.words import actions_in, terms_of
+from agent_reach_lc.discovery.words import Term, actions_in, terms_of
 
 BARRED_LEAD = 1.5
 """A match is not clear if even a barred document has this many times its odds."""
@@ -18,6 +18,17 @@ _LEAD, _LEAD_ON_KEYWORDS_ALONE = 1.5, 1.8
 _REFUSAL = re.compile(
     r"\b(?:don['’]?t|do not|never|not to)\b|不要|不用|不想|不许|请勿|(?:^|[\W先请万])别", re.IGNORECASE
 )
+# "Can you cancel it?" is a request; "was it cancelled?" and "how do I cancel it?" are not.
+_QUESTION = re.compile(
+    r"^\W*(?:am|is|are|was|were|has|have|had|did|does|do (?:i|we|you)|(?:should|can|could|may) (?:i|we)"
+    r"|how|why|when|where|what|which|who)\b|\b(?:whether|how to|(?:check|see|know|ask|tell me) if)\b"
+    r"|是否|是不是|有没有|怎么|怎样|如何|为什么|什么时候|了[吗没么]",
+    re.IGNORECASE,
+)
+_REVERSAL = re.compile(
+    r"\b(?:undo|revert|reverse|restore|recover|reinstate|reopen|roll ?back)\b|恢复|还原|找回", re.IGNORECASE
+)
+_POSSESSED = re.compile(r"\w['’]s ((?:\w+ ?){1,3})")
 
 
 def is_strong(odds: float, intent: Intent) -> bool:
@@ -37,17 +48,30 @@ def shares_only_a_verb(intent: Intent, matched: Iterable[str]) -> bool:
 
 
 def contradicts(intent: Intent, document: Document) -> bool:
-    """Whether the intent forbids something, or asks for another effect than the document's.
+    """Whether the intent forbids something, only asks about it, or wants another effect than the document's.
 
     "Cancel my order" matches `order.create` well when no tool cancels.
     """
     if _REFUSAL.search(intent.text):
         return True
     asked = actions_in(intent.terms)[:1]
-    offered = actions_in(
-        terms_of(" ".join([document.id, document.name, document.description, *document.examples]))
-    )
+    declared = " ".join([document.id, document.name, document.description, *document.examples])
+    terms = terms_of(declared)
+    offered = actions_in(terms)
+    if document.is_write and _is_about_something_else(intent, declared, terms):
+        return True
     if not asked or asked[0] in offered:
         return False
     # Many reads are described with no verb of reading; any other effect has to be named.
     return bool(offered) or asked[0] != READ
+
+
+def _is_about_something_else(intent: Intent, declared: str, terms: list[Term]) -> bool:
+    """A question about an effect, its undoing, or a part of its subject, as in "delete a user's avatar"."""
+    if _QUESTION.search(intent.text):
+        return True
+    if _REVERSAL.search(intent.text) and not _REVERSAL.search(declared.replace("_", " ")):
+        return True
+    part = _POSSESSED.search(intent.text)
+    keys = {term.key for term in terms}
+    return bool(part and keys.isdisjoint(term.key for term in terms_of(part[1])))

@@ -23,6 +23,7 @@ class Document:
     parameters: str = ""
     examples: tuple[str, ...] = ()
     """Intents that it serves."""
+    is_write: bool = False
 
 
 def document_of(tool: ToolEntry) -> Document:
@@ -33,6 +34,7 @@ def document_of(tool: ToolEntry) -> Document:
         domain=tool.domain or "",
         parameters="\n".join(dict.fromkeys(_texts_in(tool.parameters))),
         examples=tuple(tool.examples),
+        is_write=not tool.is_read,
     )
 
 

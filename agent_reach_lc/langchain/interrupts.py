@@ -81,4 +81,5 @@ def _read_answer(value: Any, shown: str | None) -> tuple[str | None, bool]:
         for key in ("approve", "reject"):
             if isinstance(value.get(key), str):
                 return value[key], key == "approve"
+        value = value.get("approve")
     return shown, value is True

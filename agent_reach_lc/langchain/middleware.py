@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, NotRequired, Protocol
 
 from langchain.agents.middleware import AgentState, ModelRequest, ModelResponse
@@ -19,6 +20,7 @@ from agent_reach_lc.errors import is_pause
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.langchain import context, messages, tracing
 from agent_reach_lc.langchain.ordering import OrderedCalls, ToolResult
+from agent_reach_lc.langchain.schemas import HeldToSchemas
 from agent_reach_lc.langchain.stand_ins import Answer, StandIns
 from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.offers.kits import every_tool
@@ -45,7 +47,7 @@ class ReachMiddleware(OrderedCalls):
 
     Args:
         tools: Ids or globs of the tools to add. By default all, or all of `domain` or `agent_id`.
-        agent_id: The registry agent that this one is: its tools, its rights and its fallback.
+        agent_id: The registry agent that this one is: its tools, its rights, its schemas and its fallback.
         window: The turns of this task, and the exchanges before it, that the model sees. None for all.
         max_tools: Above this many tools, the model is shown a shortlist and a search tool. None for never.
         fallback_agent: A registry agent's id, an agent, a chat model, or a function from text to text.
@@ -68,6 +70,8 @@ class ReachMiddleware(OrderedCalls):
         fallback_model: BaseChatModel | str | None = None,
         max_iterations: int = 15,
     ) -> None:
+        if not hasattr(toolkit, "reach"):
+            raise TypeError("ReachMiddleware takes a toolkit, as in ReachMiddleware(ReachToolkit(reach)).")
         if window is not None and window < 1:
             raise ValueError("window must be at least 1, or None.")
         chosen, style = (
@@ -81,6 +85,7 @@ class ReachMiddleware(OrderedCalls):
         self._reach, self._agent_id, self._window = toolkit.reach, agent_id, window
         self._fallback_agent, self._fallback_model = fallback_agent, fallback_model
         self._max_iterations = max_iterations
+        self._schemas = HeldToSchemas(self._reach.agents.get(agent_id or ""))
         fallback.check_stand_in(fallback_agent, self._reach.agents)
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
@@ -112,7 +117,8 @@ class ReachMiddleware(OrderedCalls):
         if handover and (reply := _reply(handover, stand_ins.run(handover, None))):
             return reply
         try:
-            return handler(self._narrowed(request))
+            ask = partial(super().wrap_model_call, handler=handler)
+            return self._schemas.wrap_model_call(self._narrowed(request), ask)
         except Exception as error:
             handover = None if is_pause(error) else self._handover(request, model_failed(error))
             if handover and (reply := _reply(handover, stand_ins.run(handover, None))):
@@ -127,7 +133,8 @@ class ReachMiddleware(OrderedCalls):
         if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
             return reply
         try:
-            return await handler(self._narrowed(request))
+            ask = partial(super().awrap_model_call, handler=handler)
+            return await self._schemas.awrap_model_call(self._narrowed(request), ask)
         except Exception as error:
             handover = None if is_pause(error) else self._handover(request, model_failed(error))
             if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
@@ -168,7 +175,10 @@ class ReachMiddleware(OrderedCalls):
 
     def _stand_ins(self, request: ModelRequest[Any]) -> StandIns:
         return StandIns(
-            self._reach, self._fallback_model or request.model, response_format=request.response_format
+            self._reach,
+            self._fallback_model or request.model,
+            response_format=request.response_format,
+            output_schema=self._schemas.output_schema(request),
         )
 
 

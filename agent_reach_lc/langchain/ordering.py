@@ -13,6 +13,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from agent_reach_lc.caller import new_id
 from agent_reach_lc.langchain.tools import is_read
 from agent_reach_lc.teams.steps import batches
 
@@ -29,6 +30,12 @@ class OrderedCalls(AgentMiddleware[Any, Any, Any]):
     async def abefore_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         return self.before_model(state, runtime)
 
+    def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        return _with_distinct_ids(handler(request))
+
+    async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        return _with_distinct_ids(await handler(request))
+
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
     ) -> ToolResult:
@@ -38,6 +45,17 @@ class OrderedCalls(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
         return Command(update={}) if _must_wait(request) else await handler(request)
+
+
+def _with_distinct_ids(response: Any) -> Any:
+    """Some models give all calls of a turn one id, and a result for the first would then pass for the rest."""
+    for message in response.result:
+        seen = set()
+        for call in getattr(message, "tool_calls", ()):
+            if call["id"] in seen:
+                call["id"] = new_id()[:9]  # The one form that every provider takes.
+            seen.add(call["id"])
+    return response
 
 
 def _last_turn(messages: Sequence[BaseMessage]) -> tuple[list[ToolCall], list[ToolCall], bool]:

@@ -1,17 +1,18 @@
 """Decides whether this caller may call this tool, and records each refusal."""
 
+from collections.abc import Mapping
+
 from agent_reach_lc.caller import Caller, Principal
 from agent_reach_lc.pipeline.adapters import sees_principal
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent
-from agent_reach_lc.registry.policies import Allow
 
 
 class Gate:
     def __init__(self, tool: ToolEntry, registry: Registry, *, require_principal: bool) -> None:
         self._tool, self._agents = tool, registry.agents
-        self._allow = tool.allow or Allow()
+        self._allow = tool.allow
         self._is_write = not tool.is_read
         self._needs_principal = (
             require_principal
@@ -34,11 +35,13 @@ class Gate:
         return None
 
     def _admits_principal(self, principal: Principal | None) -> bool:
-        if self._allow.principals is None and self._allow.roles is None:
+        if self._allow is None or (self._allow.principals is None and self._allow.roles is None):
             return True
         if principal is None:
             return False
         roles = principal.attributes.get("roles") or ()
+        if isinstance(roles, Mapping):  # With {"admin": False}, the key alone must not admit anyone.
+            roles = [role for role, is_held in roles.items() if is_held]
         held = {roles} if isinstance(roles, str) else set(roles)
         return str(principal.id) in (self._allow.principals or ()) or not held.isdisjoint(
             self._allow.roles or ()

@@ -1,14 +1,21 @@
 """Keeps and strips fields by path.
 
 A path is keys joined by dots. It runs through lists without an index, and a key may itself hold dots, so
-`a.b` matches both `{"a": {"b": 1}}` and `{"a.b": 1}`.
+`a.b` matches both `{"a": {"b": 1}}` and `{"a.b": 1}`. `*` stands for any key.
 """
 
+import contextlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_reach_lc import jsontext
+
+WITHHELD = "The reply is not shown: it holds a field that must be removed, and cannot be read as fields."
 _NOTHING: Any = object()
+_ANY_KEY = "*"
+_QUERY_SYNTAX = re.compile(r"^\$\.?|\[(?:\*|\d*)\]")
 
 
 @dataclass(slots=True)
@@ -31,16 +38,37 @@ def _tree(paths: list[tuple[str, str]], known: dict[Any, _Node]) -> _Node:
         parts = rest.split(".")
         for count in range(1, len(parts) + 1):
             below.setdefault(".".join(parts[:count]), []).append((".".join(parts[count:]), whole))
-    node.children = {key: _tree(rests, known) for key, rests in below.items()}
+    under_any = below.get(_ANY_KEY, [])
+    node.children = {
+        key: _tree(list(dict.fromkeys(rests + under_any)), known) for key, rests in below.items()
+    }
     return node
+
+
+def _readings(path: str) -> list[str]:
+    """A path as written, and as meant by someone who writes `$.a[*].b`, `a.*.b` for a list, or `a, b`."""
+    readings = [path]
+    for piece in path.split(","):
+        keys = [key for key in _QUERY_SYNTAX.sub("", piece.strip()).split(".") if key]
+        readings += [".".join(keys), ".".join([key for key in keys[:-1] if key != _ANY_KEY] + keys[-1:])]
+    return list(dict.fromkeys(filter(None, readings)))
+
+
+def parsed(data: Any) -> Any:
+    """A function may return JSON as text, which must not get round `strip_fields`."""
+    if isinstance(data, str) and data[:64].lstrip()[:1] in ("{", "["):
+        with contextlib.suppress(ValueError):
+            return jsontext.loads(data)
+    return data
 
 
 class FieldPaths:
     """A set of paths, compiled once. Neither method changes its argument."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.paths = tuple(paths)
-        self._root = _tree([(path, path) for path in self.paths], {})
+        readings = [(reading, path) for path in paths for reading in _readings(path)]
+        self._root = _tree(readings, {})
+        self._names = {reading.rpartition(".")[2] for reading, _ in readings}
 
     def keep(self, value: Any) -> tuple[Any, set[str]]:
         """Return only the listed fields, and the paths that the value accounts for.
@@ -52,7 +80,23 @@ class FieldPaths:
         return (None if kept is _NOTHING else kept), found
 
     def strip(self, value: Any) -> Any:
-        return _strip(value, self._root)
+        """Text that holds one of the fields and cannot be parsed, such as XML cut short, gives `WITHHELD`."""
+        if not isinstance(value, str):
+            return _strip(value, self._root)
+        if not self._names:
+            return value
+        if (fields := parsed(value)) is not value:
+            return _strip(fields, self._root)
+        return WITHHELD if self._is_field_of(value) else value
+
+    def _is_field_of(self, text: str) -> bool:
+        opening = text[:10_000].lstrip()
+        if opening[:1] in ("{", "[", "<"):
+            names = "|".join(map(re.escape, self._names))
+            return bool(re.search(rf"""["'](?:{names})["']\s*:|<(?:\w+:)?(?:{names})[\s>]""", text))
+        header, _, rows = opening.partition("\n")
+        columns = {cell.strip('\r" ') for cell in re.split(r"[,;\t|]", header)}
+        return bool(rows.strip()) and len(columns) > 1 and not columns.isdisjoint(self._names)
 
 
 def _keep(value: Any, node: _Node, found: set[str]) -> Any:
@@ -60,9 +104,9 @@ def _keep(value: Any, node: _Node, found: set[str]) -> Any:
         _account_for(node, found)
         return value
     if isinstance(value, dict):
-        kept = {}
+        kept, under_any = {}, node.children.get(_ANY_KEY)
         for key, inner in value.items():
-            child = node.children.get(key)
+            child = node.children.get(key, under_any)
             if child and (inner := _keep(inner, child, found)) is not _NOTHING:
                 kept[key] = inner
         return kept
@@ -86,8 +130,10 @@ def _strip(value: Any, node: _Node) -> Any:
         return [_strip(item, node) for item in value]
     if not isinstance(value, dict):
         return value
-    rest = dict(value)
-    for key, child in node.children.items():
+    rest, children = dict(value), node.children
+    if _ANY_KEY in children:
+        children = {key: children.get(key, children[_ANY_KEY]) for key in value}
+    for key, child in children.items():
         if key in rest:
             if child.ends:
                 del rest[key]
