@@ -104,6 +104,9 @@ class GraphqlConnector:
         never_ran = all(not _path_of(e) and (not has_data_key or e.get("locations")) for e in errors)
         # Of several fields, an earlier one may have run before this one was refused.
         refused = all(refusals) and (self._operation.has_one_root or not any(map(_path_of, errors)))
+        if not (never_ran or refused or self._tool.is_read) and self._operation.has_one_root:
+            caution = "It may have changed something first, so check before you send it again."
+            return CallError("write_failed", f"{message} {caution}", no_effect=False)
         code = next(filter(None, refusals), "rejected")
         return CallError(code, message, retryable=code == "throttled", no_effect=never_ran or refused)
 

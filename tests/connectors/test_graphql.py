@@ -41,6 +41,10 @@ def test_arguments_become_variables(make, tool, shop, server):
     assert "idempotency-key" not in server.seen[0].headers and response.upstream.status == 200
 
 
+def test_an_id_may_be_a_number(make, tool, shop):
+    assert make(tool(ORDER)).invoke("t", {"id": 7}).data["order"]["id"] == "7"
+
+
 def test_the_operation_gives_the_kind_and_the_parameters(make, tool, server):
     read, write = (make(tool(query)).tools["t"] for query in (ORDERS % "", PLACE))
     assert (read.is_read, write.is_read, write.is_repeatable, server.seen) == (True, False, False, [])
@@ -91,7 +95,7 @@ def test_errors_without_data_are_failed(make, tool, shop, query, arguments, code
     [
         ({"note": "refuse"}, "failed", 0),
         ({"note": "n", "input": {"speed": "WARP"}}, "failed", 0),
-        ({"note": "crash"}, "unknown", 1),
+        ({"note": "crash"}, "failed", 1),
         ({"note": "hollow"}, "partial", 1),
     ],
 )
@@ -104,7 +108,12 @@ def test_a_mutation_with_errors_says_what_it_did(make, tool, shop, arguments, ou
     [
         ({"errors": [{"message": "Slow down", "extensions": {"code": "THROTTLED"}}]}, "failed", 3),
         ({"errors": [{"message": "Internal error. Try later."}]}, "unknown", 1),
-        ({"data": None, "errors": ["It broke"]}, "unknown", 1),
+        ({"data": None, "errors": ["Out of stock"]}, "failed", 1),
+        (
+            {"data": None, "errors": [{"message": "No", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}]},
+            "unknown",
+            1,
+        ),
         ({"errors": [{"message": "No such field", "path": ["mutation Place", "place", "x"]}]}, "failed", 1),
         (status(400, {"errors": [{"message": "Bad syntax"}]}), "failed", 1),
         (status(502), "unknown", 1),
@@ -114,6 +123,21 @@ def test_a_mutation_with_errors_says_what_it_did(make, tool, shop, arguments, ou
 def test_other_servers_ways_to_fail_a_mutation(make, tool, server, reply, outcome, sends):
     server.on("/graphql", reply)
     assert (make(tool(PLACE)).invoke("t", {"note": "n"}).status, len(server.seen)) == (outcome, sends)
+
+
+def test_a_mutation_whose_resolver_failed_is_not_sent_again_for_its_key_or_job(make, tool, shop):
+    reach = make(tool(PLACE, idempotent=True))
+    keyed = [reach.invoke("t", {"note": "crash"}, idempotency_key="k") for _ in range(2)]
+    for _ in range(2):
+        with reach.context(job="j"):
+            again = reach.invoke("t", {"note": "crash"})
+    assert [(each.status, each.source) for each in (keyed[1], again)] == [("failed", "duplicate")] * 2
+    assert len(shop.placed) == 2 and "may have changed something" in keyed[0].text
+
+
+def test_an_error_after_an_attempt_that_may_have_landed_is_unknown(make, tool, server):
+    server.on("/graphql", status(502), {"data": None, "errors": ["It exists already"]})
+    assert make(tool(PLACE, idempotent=True)).invoke("t", {"note": "n"}).status == "unknown"
 
 
 def test_a_refusal_of_a_later_field_does_not_clear_an_earlier_one(make, tool, server):

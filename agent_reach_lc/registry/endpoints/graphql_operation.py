@@ -11,7 +11,7 @@ from agent_reach_lc.registry.endpoints.base import object_schema, read_file
 
 _SCALARS: dict[str, dict[str, Any]] = {
     "String": {"type": "string"},
-    "ID": {"type": "string"},
+    "ID": {"type": ["string", "integer"]},
     "Int": {"type": "integer"},
     "Float": {"type": "number"},
     "Boolean": {"type": "boolean"},
