@@ -15,11 +15,10 @@ from agent_reach_lc.connectors.pool import Job, NotSent, Pool, may_refuse
 from agent_reach_lc.connectors.queue_broker import Broker, Letter
 from agent_reach_lc.protocol import ReachRequest, ReachResponse, Upstream
 from agent_reach_lc.registry.checks import declared_arguments
-from agent_reach_lc.registry.endpoints.queue import QueueEndpoint
+from agent_reach_lc.registry.endpoints.queue import MAX_NAME_BYTES, QueueEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.templates import ABSENT, as_text, compile_text, compile_value, lookup, placeholders
 
-_MAX_KEY_BYTES = 255
 _MAX_HEADER_BYTES = 65_536
 _NOT_A_WORD = re.compile(r"^$|[.\x00-\x1f]")
 
@@ -70,8 +69,8 @@ class QueueConnector:
         key = self._fill_key(arguments)
         if key is ABSENT:
             raise _missing(self._endpoint.routing_key, arguments)
-        if len(key.encode()) > _MAX_KEY_BYTES:
-            raise NotSent("invalid_arguments", f"The routing key would be over {_MAX_KEY_BYTES} bytes.")
+        if len(key.encode()) > MAX_NAME_BYTES:
+            raise NotSent("invalid_arguments", f"The routing key would be over {MAX_NAME_BYTES} bytes.")
         return str(key)
 
     def _body(self, request: ReachRequest) -> Any:

@@ -185,6 +185,7 @@ def test_tls_checks_the_certificate_and_its_name(make, tool, rabbit, new_queue):
     [
         ({}, {}, "either queue, or exchange"),
         ({"queue": "{n}"}, {}, "cannot choose the queue"),
+        ({"queue": "é" * 128}, {}, "at most 255 bytes"),
         ({"queue": "q", "url": "redis://u:hunter2@127.0.0.1"}, {}, "Only AMQP"),
         ({"exchange": "e", "routing_key": "{m}"}, {}, "{m} in routing_key"),
         ({"queue": "q", "body_template": "fixed"}, {}, "no place for 'n'"),

@@ -16,6 +16,8 @@ from agent_reach_lc.registry.endpoints.base import (
 )
 from agent_reach_lc.templates import argument_of, placeholders
 
+MAX_NAME_BYTES = 255
+
 
 class QueueEndpoint(EndpointBase):
     """A message that the broker confirms, and perhaps its reply."""
@@ -62,6 +64,8 @@ class QueueEndpoint(EndpointBase):
             raise ValueError("Give either queue, or exchange with its routing_key.")
         if any(placeholders([self.queue, self.exchange])):
             raise ValueError("An argument cannot choose the queue or the exchange. Use routing_key.")
+        if len((self.queue or self.exchange or "").encode()) > MAX_NAME_BYTES:
+            raise ValueError(f"The name of a queue or an exchange has at most {MAX_NAME_BYTES} bytes.")
         if self.ca_file and self.address.scheme != "amqps":
             raise ValueError("ca_file needs an amqps:// URL.")
         return self
