@@ -12,6 +12,8 @@ _POINTERS = frozenset(
 )
 _FLAGS = frozenset({"hasmore", "hasnext", "hasnextpage", "morepages"})
 _TOTALS = frozenset({"totalcount", "totalitems", "totalresults", "totalrecords", "totalelements"})
+_PAGE_NUMBERS = frozenset({"page", "currentpage"})
+_PAGE_COUNTS = frozenset({"totalpages", "lastpage", "pagecount"})
 _MAX_KEYS = 40
 
 
@@ -35,7 +37,7 @@ def sign_of_more(data: Any, depth: int = 4) -> str | None:
 
 def _pointer(fields: dict[str, Any], shown: int, *, is_holder: bool = False) -> str | None:
     has_pointer = False
-    total = None
+    total = page = last = None
     for key, value in fields.items():
         name = _folded(key)
         if name in _FLAGS or name in _POINTERS:
@@ -44,8 +46,14 @@ def _pointer(fields: dict[str, Any], shown: int, *, is_holder: bool = False) -> 
                 return f"{key}: {value}" if len(str(value)) <= 80 and "://" not in str(value) else key
         elif name in _TOTALS and type(value) is int and value > shown > 0:
             total = f"{key}: {value}"
+        elif name in _PAGE_NUMBERS and type(value) is int:
+            page = value
+        elif name in _PAGE_COUNTS and type(value) is int:
+            last = value
         elif name in _HOLDERS and type(value) is dict and (sign := _pointer(value, shown, is_holder=True)):
             return sign
+    if page is not None and last is not None and not has_pointer:
+        return f"page {page} of {last}" if max(page, 1) < last else None
     # On the last page, the total is larger too.
     return None if has_pointer else total
 
