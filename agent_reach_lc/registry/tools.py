@@ -52,6 +52,8 @@ class ToolBuilder:
         own_keys = set(node)
         for layer in defaults:
             merge_under(node, _for_endpoint_of(node, layer))
+        if str(node.get("mode")).strip().lower() == "task" and "timeout_ms" not in own_keys:
+            node.pop("timeout_ms", None)  # A default is meant for calls, and a task has its deadline.
         for key in SWITCHED_OFF:
             if node.get(key) is False:
                 del node[key]
