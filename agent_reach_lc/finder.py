@@ -14,6 +14,7 @@ from agent_reach_lc.discovery.score import WEAK_SCORE, Match, Weights
 from agent_reach_lc.errors import StoreError, did_you_mean
 from agent_reach_lc.pipeline.access import gate_of
 from agent_reach_lc.pipeline.arguments import BadArguments, checker_of
+from agent_reach_lc.pipeline.replay import is_replaying
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry, in_domain
@@ -126,7 +127,7 @@ class Finder:
 
     async def note_success(self, tool_id: str, caller: Caller) -> None:
         """If this caller was lately offered the tool for an intent, the tool has now served it."""
-        if self._catalog is None:
+        if self._catalog is None or is_replaying():
             return
         offer = self._offered.get((caller.principal_id, caller.intent), dict).pop(tool_id, None)
         if offer and time.time() - offer[2] < _FOLLOWED_WITHIN_S:
