@@ -1,11 +1,11 @@
-"""One `reach serve` process beside FastMCP's HTTP server, on the same upstream.
+"""`ReachClient` and one `reach serve` process beside FastMCP's HTTP server, on the same upstream.
 
     python -m venv /tmp/peers && /tmp/peers/bin/pip install fastmcp "uvicorn[standard]" aiohttp
     python benchmarks/gateway.py --peer-python /tmp/peers/bin/python
 
 FastMCP runs at its fastest: stateless, with JSON replies, no log and no token. The gateway runs with its defaults,
 so it also checks a token, traces each call and records each write. The two take turns in short rounds, and each
-figure is the median round. CPU time is the server's, for one call.
+figure is the median round. CPU time is the server's, for one call. MCP against MCP is in `mcp_calls.py`.
 """
 
 import argparse
@@ -95,9 +95,8 @@ async def reach_client(url: str) -> AsyncIterator[Driver]:
 
 
 COMPARISONS = {
-    "mcp": ("MCP against MCP, from a bare HTTP client", bare, bare),
-    "client": ("ReachClient against the official MCP client", official, reach_client),
-    "client-bare": ("ReachClient against a bare HTTP client", bare, reach_client),
+    "client": ("ReachClient against the official MCP client", official),
+    "client-bare": ("ReachClient against a bare HTTP client", bare),
 }
 
 
@@ -128,9 +127,9 @@ async def main(options: argparse.Namespace, base: str, folder: str) -> None:
         urls = await url_when_up(ports[0], theirs), await url_when_up(ports[1], ours)
         servers = psutil.Process(theirs.pid), psutil.Process(ours.pid)
         for name in options.only or COMPARISONS:
-            title, to_theirs, to_ours = COMPARISONS[name]
+            title, to_theirs = COMPARISONS[name]
             heading(title, "FastMCP")
-            async with to_theirs(urls[0]) as first, to_ours(urls[1]) as second:
+            async with to_theirs(urls[0]) as first, reach_client(urls[1]) as second:
                 for label, tool, size, count, width in CASES:
                     contenders = [
                         (await first(tool, size), servers[0]),

@@ -33,10 +33,10 @@ from agent_reach_lc.wire import WireError
 OTHER_LEDGER = "other_ledger"
 MAX_LOST_NAMED = 50
 _LEAST_WAIT_S = 120
-# Failures that an earlier delivery would have met too, or that come only once the ledger has found no such write.
+# Failures that come only once the ledger has found no such write, or that any delivery would have met.
 _CONCLUSIVE = frozenset(
     {
-        *("invalid_arguments", "dry_run", "approval_required", "task_pending", "held", "key_conflict"),
+        *("dry_run", "approval_required", "task_pending", "held", "key_conflict"),
         *("rejected", "not_found", "unauthorized", "forbidden"),
     }
 )
@@ -44,12 +44,13 @@ _CONCLUSIVE = frozenset(
 
 @dataclass(slots=True, eq=False, repr=False)
 class _Call:
-    """`subject` is the tool's id, or the intent. `ledger` is the one that it may have reached."""
+    """`subject` is the tool's id, or the intent. `ledger` and `catalog` are those that it may have reached."""
 
     subject: str
     body: dict[str, Any]
     caller: Caller
     ledger: str
+    catalog: str
     id: str = field(default_factory=new_id)
     may_have_arrived: bool = False
     units: set[str] = field(default_factory=set)
@@ -78,7 +79,8 @@ class Deliveries:
         except GatewayError as error:
             return refusal(error.code, str(error))
         try:
-            call, others = self._among_lost(_Call(subject, body, caller, self._connection.ledger))
+            fresh = _Call(subject, body, caller, self._connection.ledger, self._connection.catalog)
+            call, others = self._among_lost(fresh)
             message = {**body, "context": context_of(caller)}
             content = encoded(message)
         except ValueError as error:
@@ -100,9 +102,11 @@ class Deliveries:
         assert response.error is not None
         if is_write and call.may_have_arrived:
             self._remember(call, caller, tool)
-            lost = CallError(
-                "connection_lost", f"Its reply was lost. {response.error.message}", no_effect=False
-            )
+            # A refusal's own words would say that nothing was sent, which is true only of the resend.
+            error = response.error
+            is_silent = error.code in ("unreachable", "timeout")
+            why = error.message if is_silent else f"Asking again did not settle it ({error.code})."
+            lost = CallError("connection_lost", f"Its reply was lost. {why}", no_effect=False)
             response = ReachResponse("unknown", error=lost, write_id=call.write_id)
         response.text, response.trace_id = explain(response), message["context"].get("trace_id", "")
         return response
@@ -137,7 +141,7 @@ class Deliveries:
                     response = as_type(ReachResponse, await json_in(reply))
                 except ValueError:
                     return ReachResponse.failure("bad_reply", "The gateway's reply cannot be read."), False
-                return response, not is_resend or _is_conclusive(response)
+                return response, not is_resend or _is_conclusive(response, call.catalog == connection.catalog)
             refused = error_in(reply)
             fault = ReachResponse.failure(getattr(refused, "code", "rejected"), str(refused))
             if not (fault.error and fault.error.code == OTHER_LEDGER):
@@ -198,11 +202,14 @@ def _digest(call: _Call) -> str:
     )
 
 
-def _is_conclusive(response: ReachResponse) -> bool:
+def _is_conclusive(response: ReachResponse, is_same_catalog: bool) -> bool:
     """A resend may be turned away before the ledger, which says nothing of the delivery before it."""
     error = response.error
-    is_from_ledger = response.source == "duplicate" or response.status == "unknown"
-    return error is None or is_from_ledger or error.is_outage or error.code in _CONCLUSIVE
+    if error is None or response.source == "duplicate" or response.status == "unknown":
+        return True
+    if error.code == "invalid_arguments":
+        return is_same_catalog
+    return error.is_outage or error.code in _CONCLUSIVE
 
 
 def _longest_wait_s(tool: ToolEntry | None) -> float:

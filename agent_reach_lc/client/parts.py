@@ -10,6 +10,7 @@ from agent_reach_lc.client.connection import Connection, as_type, segment
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.errors import GatewayError, StoreError
 from agent_reach_lc.tracing.data import StatsList, ToolStats, Trace, TraceList, TraceSummary
+from agent_reach_lc.tracing.recorder import Recorder
 
 _RELOAD_WITHIN_S = 300
 
@@ -96,8 +97,12 @@ class RemoteCatalog:
 class RemoteTraces:
     """With no `principal`: everyone's for a token with the right `audit`, and otherwise the token's own."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._ask = connection.ask
+    def __init__(self, connection: Connection, recorder: Recorder) -> None:
+        self._connection, self.recorder = connection, recorder
+
+    async def _ask(self, method: str, path: str, query: dict[str, Any]) -> Any:
+        await self.recorder.flush()
+        return await self._connection.ask(method, path, query=query)
 
     async def alist(
         self,

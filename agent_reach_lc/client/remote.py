@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any
 
 from agent_reach_lc.caller import NOBODY, Caller, PrincipalLike, WriteMode
 from agent_reach_lc.client.calling import RemoteCalling
@@ -13,8 +13,10 @@ from agent_reach_lc.client.connection import Connection, as_type, context_of, se
 from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.client.listing import Listing
 from agent_reach_lc.client.parts import RemoteCatalog, RemoteLeases, RemoteTraces
+from agent_reach_lc.client.spans import SpanSender
 from agent_reach_lc.client.tasks import RemoteTasks
 from agent_reach_lc.concurrency.bridge import sync_twin
+from agent_reach_lc.concurrency.closing import Closing
 from agent_reach_lc.desk import Desk
 from agent_reach_lc.errors import Problem, RegistryError
 from agent_reach_lc.importers import load_registry
@@ -27,11 +29,12 @@ from agent_reach_lc.registry.sources import Source
 from agent_reach_lc.store import open_store
 from agent_reach_lc.store.interfaces import Event, LearnedIntent, OutcomeCount
 from agent_reach_lc.tracing.recorder import Recorder
+from agent_reach_lc.tracing.settings import Tracing
 from agent_reach_lc.viewable import Viewable
 from agent_reach_lc.wire import HttpClient
 
 
-class ReachClient(RemoteCalling, Viewable):
+class ReachClient(RemoteCalling, Closing, Viewable):
     """Calls a gateway's tools, from any thread or event loop. It connects at its first use.
 
     Args:
@@ -42,6 +45,7 @@ class ReachClient(RemoteCalling, Viewable):
         functions: Code for agents whose entries name some, as `{"clerk.target": function}`.
         timeout_s: The longest wait for a call. By default it follows from the tool's own timeout and retries.
         http_client: An `httpx.AsyncClient` or async transport, for proxies and mTLS.
+        tracing: For the steps of agents and models in this process, which are sent to the gateway's traces.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class ReachClient(RemoteCalling, Viewable):
         functions: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
         http_client: "HttpClient | None" = None,
+        tracing: Tracing | bool = True,
     ) -> None:
         token = (token or os.environ.get("REACH_TOKEN") or "").strip()
         if not token or not (token.isascii() and token.isprintable()):
@@ -69,10 +74,13 @@ class ReachClient(RemoteCalling, Viewable):
         self._base, self._approver = NOBODY if writes == "allow" else Caller(writes=writes), approver
         self._listing = Listing(self._connection, functions or {})
         self._deliveries = Deliveries(self._connection, timeout_s)
-        self.recorder = Recorder()
+        self.recorder = Recorder(tracing)
+        if self.recorder.settings.store:
+            self.recorder.export_to(SpanSender(self._connection))
         self.tasks = RemoteTasks(self._connection, self._deliveries, self._caller)
         self._functions, self._own = functions or {}, Registry()
-        self.catalog, self.traces = RemoteCatalog(self._connection), RemoteTraces(self._connection)
+        self.catalog = RemoteCatalog(self._connection)
+        self.traces = RemoteTraces(self._connection, self.recorder)
 
     @property
     def tools(self) -> Mapping[str, ToolEntry]:
@@ -204,21 +212,10 @@ class ReachClient(RemoteCalling, Viewable):
 
     async def aclose(self) -> None:
         """Release connections. It is optional, and a later call opens them again."""
+        await self.recorder.flush()
         await self._connection.wire.aclose()
 
     close = sync_twin(aclose)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.aclose()
 
     def __repr__(self) -> str:
         return f"<ReachClient: {', '.join(self._connection.endpoints)}>"

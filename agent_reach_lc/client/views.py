@@ -45,8 +45,10 @@ def tool_from(view: Mapping[str, Any]) -> ToolEntry:
     return tool.model_copy(update={"parameters": view["parameters"]})  # The gateway has checked it.
 
 
-def agent_view(agent: AgentEntry) -> dict[str, Any]:
+def agent_view(agent: AgentEntry, is_granted: bool) -> dict[str, Any]:
     """`in_code` names the keys that hold Python objects, which cannot travel."""
+    if not is_granted:  # It is still listed, as other entries may name it.
+        return {"agent_id": agent.agent_id, "capability": agent.capability, "is_withheld": True}
     in_code = [key for key in _MAY_BE_CODE if not isinstance(getattr(agent, key), str | None)]
     view = agent.model_dump(mode="json", exclude={*in_code, "crewai"}, exclude_defaults=True)
     crewai = {}
@@ -59,20 +61,23 @@ def agent_view(agent: AgentEntry) -> dict[str, Any]:
 
 def agent_from(view: Mapping[str, Any], functions: Mapping[str, Any]) -> AgentEntry:
     keys = {key: value for key, value in view.items() if key in AgentEntry.model_fields}
+    if view.get("is_withheld"):
+        keys["target"] = _failing(f"The token may not act as the agent {view['agent_id']!r} (see `agents`).")
     for key in _MAY_BE_CODE:
-        if key in view["in_code"]:
+        if key in view.get("in_code", ()):
             name = f"{view['agent_id']}.{key}"
-            keys[key] = functions.get(name) or _missing(name)
+            lack = f"This is Python code at the gateway. Give ReachClient functions={{{name!r}: ...}}."
+            keys[key] = functions.get(name) or _failing(lack)
     return AgentEntry.model_validate(keys)
 
 
-def _missing(name: str) -> Callable[[Any], NoReturn]:
+def _failing(message: str) -> Callable[[Any], NoReturn]:
     """Without it the agent would run as a bare model, or go unchecked, and nobody would know."""
 
-    def missing(given: Any) -> NoReturn:
-        raise ToolError(f"This is Python code at the gateway. Give ReachClient functions={{{name!r}: ...}}.")
+    def fail(given: Any) -> NoReturn:
+        raise ToolError(message)
 
-    return missing
+    return fail
 
 
 def _has_secret(value: Any) -> bool:

@@ -1,17 +1,20 @@
 """The bodies of requests."""
 
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, StringConstraints
 
 from agent_reach_lc.caller import MAX_CHAIN, Principal, WriteMode
 from agent_reach_lc.catalog.registration import Registration
 from agent_reach_lc.client.deliveries import MAX_LOST_NAMED
+from agent_reach_lc.client.spans import MAX_SPANS
+from agent_reach_lc.protocol import Status
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
 Intent = Annotated[str, StringConstraints(max_length=1_000_000)]
 CallId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{16,64}$")]
+SpanId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 ToolId = Annotated[Id, Field(validation_alias=AliasChoices("tool_id", "capability_id"))]
 _MAX_UNITS = 100
@@ -29,7 +32,7 @@ class Context(Message):
     agent: Id | None = None
     writes: WriteMode = "allow"
     trace_id: Id | None = None
-    span_id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")] | None = None
+    span_id: SpanId | None = None
     intent: Intent | None = None
     attempts: dict[Id, Id] = Field(default_factory=dict, max_length=_MAX_UNITS)
     """For each unit of work that holds the call, the id of the current attempt at it."""
@@ -114,6 +117,43 @@ class Check(Claiming):
 class Learn(Claiming):
     intent: Annotated[str, StringConstraints(max_length=2000)]
     tool_id: ToolId
+
+
+class Facts(BaseModel):
+    """Those that are summed or formatted have their types. Any other is kept if it is a plain value."""
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    input_tokens: Number = 0
+    output_tokens: Number = 0
+    tokens: Number = 0
+    tokens_saved: Number = 0
+    score: float = 0
+    candidates: dict[str, float] = Field(default_factory=dict)
+    warnings: list[str] = Field(default_factory=list)
+
+
+class Step(BaseModel):
+    """A span of a client's own process."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    trace_id: Id
+    span_id: SpanId
+    parent_id: SpanId | None = None
+    kind: Literal["run", "agent", "task", "route", "handoff", "fallback", "search", "model", "tool"]
+    name: Annotated[str, AfterValidator(lambda name: name[:1024])]
+    started: Annotated[float, Field(ge=0, le=1e11)]
+    duration_ms: Annotated[float, Field(ge=0, le=1e11)]
+    status: Status
+    principal: Id | None = None
+    agent: Id | None = None
+    facts: Facts = Field(default_factory=Facts)
+    content: dict[str, Any] = Field(default_factory=dict)
+
+
+class Steps(Message):
+    spans: list[Step] = Field(max_length=MAX_SPANS)
 
 
 class Resolve(Claiming):

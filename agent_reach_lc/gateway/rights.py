@@ -103,6 +103,13 @@ class Holder:
     def sees(self, tool: ToolEntry) -> bool:
         return self.entry.tools is None or matches(tool.tool_id, self.entry.tools)
 
+    def may_read(self, tool_id: str) -> bool:
+        """Whether it may see what its principal's calls to this tool held."""
+        return self.entry.tools is None or "audit" in self.rights or matches(tool_id, self.entry.tools)
+
+    def may_name(self, agent: str) -> bool:
+        return self.entry.owner or agent == self.entry.agent or matches(agent, self.entry.agents)
+
     def principal(self, claimed: Principal | None) -> Principal | None:
         own, entry = self.caller.principal, self.entry
         if claimed is None:
@@ -120,13 +127,12 @@ class Holder:
         return Principal(claimed.id, {**known, **claimed.attributes})
 
     def agent(self, claimed: str | None) -> str | None:
-        entry = self.entry
-        if claimed and not (entry.owner or claimed == entry.agent or matches(claimed, entry.agents)):
+        if claimed and not self.may_name(claimed):
             agent = jsontext.shorten(claimed, 60)
             raise PermissionError(
                 f"The token {self.name!r} may not act as the agent {agent!r} (see `agents`)."
             )
-        return claimed or entry.agent
+        return claimed or self.entry.agent
 
     def task(self, key: str) -> str:
         """A task's key in the store, so that nobody can take or end another principal's lease."""

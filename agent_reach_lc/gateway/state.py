@@ -11,6 +11,7 @@ from agent_reach_lc.caller import Caller, new_id
 from agent_reach_lc.client.views import agent_view, tool_view
 from agent_reach_lc.gateway.rights import Holder
 from agent_reach_lc.gateway.tokens import Tokens
+from agent_reach_lc.gateway.traces import REPORTED_BY
 from agent_reach_lc.pipeline.access import gate_of
 from agent_reach_lc.reach import Reach
 from agent_reach_lc.registry.entries import Registry, ToolEntry
@@ -46,7 +47,11 @@ class Gateway:
         self.services = self.replica.services
         self.ledger, self.metrics = "", CollectorRegistry()
         ProcessCollector(registry=self.metrics)
-        reach.recorder.export_to(Metrics(self.metrics))
+        count = Metrics(self.metrics)
+        # Names that clients report would be labels without limit.
+        reach.recorder.export_to(
+            lambda spans, dropped: count([span for span in spans if REPORTED_BY not in span.facts], dropped)
+        )
         self._views: dict[int, tuple[ToolEntry, dict[str, Any]]] = {}
         self._listings: tuple[Registry | None, dict[Holder, bytes]] = (None, {})
 
@@ -79,7 +84,7 @@ class Gateway:
             self._listings = (registry, made := {})
         if holder not in made:
             tools = [view for tool, view in self._views_of(registry) if self.shows(tool, holder)]
-            agents = [agent_view(agent) for agent in registry.agents.values()]
+            agents = [agent_view(agent, holder.may_name(name)) for name, agent in registry.agents.items()]
             made[holder] = jsontext.dumps_sharing_gil({"tag": tag, "tools": tools, "agents": agents}).encode()
         return made[holder]
 

@@ -72,9 +72,9 @@ class Visit(Request):
 
     async def answer(self, response: ReachResponse) -> Response:
         if "audit" not in self.holder.rights:
-            response.upstream = (
-                None  # Its secrets are masked, but it still maps the network behind the gateway.
-            )
+            # Secrets are masked, but the request still maps what lies behind the gateway.
+            response.upstream = None
+            response.data = None if response.error and response.error.code == "dry_run" else response.data
         if response.handle is None or rough_length(response.data, jsontext.LARGE_TEXT) <= jsontext.LARGE_TEXT:
             return reply(response)
         fields = {name: getattr(response, name) for name in response.__slots__}

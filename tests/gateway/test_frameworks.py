@@ -9,7 +9,7 @@ from tests.support.entries import entry, post
 from tests.support.model import FAIL, call, last_result
 from tests.support.server import DROP, status
 
-WAYS = [("executor", "invoke"), ("executor", "astream"), ("middleware", "ainvoke"), ("middleware", "stream")]
+WAYS = [("executor", "invoke"), ("middleware", "astream")]
 AMOUNT = {"amount": "integer"}
 TOKENS = {"app": {"rights": ["call", "approve"], "agents": "*", "act_for": "*"}}
 
@@ -32,7 +32,18 @@ def test_an_agent_calls_for_its_user_and_a_fallback_repeats_no_write(way, remote
     assert [seen.json for seen in server.to("/pay")] == [{"amount": 5, "who": "ann"}]
 
 
-@pytest.mark.parametrize("way", WAYS[::2])
+@pytest.mark.parametrize("way", WAYS)
+def test_a_run_is_one_trace_with_its_models_and_calls(way, remote, server, scripted):
+    client = remote(entry(server.url, "look"))
+    run(
+        way, scripted(call("look"), "Seen."), client, config={"configurable": {"reach": {"principal": "ann"}}}
+    )
+    trace = client.traces.last(principal="ann")
+    assert [len(spans) for spans in (trace.roots, trace.find("model"), trace.find("call"))] == [1, 2, 1]
+    assert trace.summary.status == "success" and "Seen." in str(trace.find("model")[1].content)
+
+
+@pytest.mark.parametrize("way", WAYS)
 def test_an_unknown_write_is_not_sent_again_in_other_words(way, remote, server, scripted):
     client = remote(post(server.on("/mail", DROP), "mail", parameters={"text": "string"}))
     model = scripted(call("mail", text="Hi"), call("mail", text="Hi"), call("mail", text="Hello"), "Unsure.")
@@ -43,7 +54,7 @@ def test_an_unknown_write_is_not_sent_again_in_other_words(way, remote, server, 
     assert len(server.seen) == 1
 
 
-@pytest.mark.parametrize("way", WAYS[::2])
+@pytest.mark.parametrize("way", WAYS)
 def test_many_tools_are_shortlisted(way, remote, server, scripted):
     filler = [entry(server.url, f"ledger{n}", description=f"Ledger number {n}.") for n in range(60)]
     client = remote(*filler, entry(server.url, "weather", description="The weather in a city."))

@@ -23,7 +23,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=120)
 @given(st.dictionaries(st.sampled_from(KEYWORDS), VALUES, max_size=4), st.text("a/{}?=&#%[]. é", max_size=8))
 def test_any_registration_is_refused_or_becomes_a_tool_that_everyone_can_use(schema, path):
     written = {

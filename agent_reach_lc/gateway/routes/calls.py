@@ -1,5 +1,6 @@
 """Listing, finding and calling tools."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -23,10 +24,9 @@ from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import Idempotency
 from agent_reach_lc.shaping.text import refusal
+from agent_reach_lc.store.resends import resend_attempt
 
 routes = router("tools")
-_KEPT_IN_MEMORY_S = 60
-"""A ledger in memory drops finished writes when it fills, so it is trusted only so far back."""
 
 
 @dataclass
@@ -138,9 +138,10 @@ async def delivered(
     if delivery is None:
         return caller
     gateway = visit.gateway
-    kept_s = (tool.idempotency if tool else Idempotency()).remember_s
-    if (delivery.age_s or 0) > (
-        kept_s if gateway.services.store.is_shared else min(kept_s, _KEPT_IN_MEMORY_S)
+    # Where discovery is yet to pick the tool, it may pick the most forgetful.
+    tools = [tool] if tool else gateway.services.registry.tools.values()
+    if delivery.age_s and delivery.age_s > min(
+        (each.idempotency.remember_s for each in tools if not each.is_read), default=Idempotency().remember_s
     ):
         raise Refused(409, OTHER_LEDGER, "It is too long ago for the gateway's ledger to be sure of it.")
     may_differ = delivery.age_s is not None or delivery.ledger != gateway.ledger
@@ -149,10 +150,11 @@ async def delivered(
             "The gateway's ledger is not the one that the call was meant for. Replicas must share a store."
         )
         raise Refused(409, OTHER_LEDGER, message)
-    if key is not None:
+    if key is not None and delivery.age_s is None:
         return caller
+    attempt = new_id() if delivery.age_s is None else resend_attempt(time.time() - delivery.age_s)
     units = {
-        f"{CALL_UNIT}{delivery.id}": new_id(),
+        f"{CALL_UNIT}{delivery.id}": attempt,
         **{f"{CALL_UNIT}{lost}": AFTER_LOSS for lost in delivery.lost},
     }
     return replace(caller, attempts={**caller.attempts, **units})

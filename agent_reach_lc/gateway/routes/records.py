@@ -1,18 +1,18 @@
 """What has happened, what was learned, and who holds which task. Without `audit`, a caller sees only their own."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Query, Response
 
 from agent_reach_lc.gateway import messages
+from agent_reach_lc.gateway.traces import span_of, withhold_from
 from agent_reach_lc.gateway.visits import Refused, Visit, reply, router
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.store.interfaces import Event, LearnedIntent, OutcomeCount
 from agent_reach_lc.tracing.data import ToolStats, Trace, TraceSummary
 
 routes = router("records")
-_OF_THE_ENDPOINT = ("target", "credential", "scope")
-_THE_CALLERS = ("input", "output", "error")
 Whose = Annotated[str | None, Query(description="The id of a principal that the token may act for.")]
 Limit = Annotated[int, Query(ge=0, le=1000)]
 Days = Annotated[int, Query(ge=1, le=3650)]
@@ -44,11 +44,24 @@ async def get_trace(visit: Visit, trace_id: str, principal: Whose = None) -> Res
     trace = await visit.gateway.reach.traces.aget(trace_id, principal=visit.scope_for(principal))
     if trace is None:
         raise Refused(404, "not_found", "There is no such trace.")
-    for _, span in trace.walk() if "audit" not in visit.holder.rights else ():
-        # What lies behind the gateway, and the reply as it was before `return_schema`, are not the caller's.
-        span.facts = {name: fact for name, fact in span.facts.items() if name not in _OF_THE_ENDPOINT}
-        span.content = {name: text for name, text in span.content.items() if name in _THE_CALLERS}
+    if "audit" not in visit.holder.rights:
+        withhold_from(trace, visit.holder)
     return reply(trace)
+
+
+@routes.post("/traces")
+async def add_spans(visit: Visit, body: messages.Steps) -> Response:
+    """Record the steps of agents and models that ran in the caller's process."""
+    recorder = visit.reach("call").recorder
+    refused = None
+    for step in body.spans if recorder.is_on else ():
+        try:
+            recorder.put(span_of(step, visit.as_principal(step.principal), visit.holder))
+        except PermissionError as error:  # The others in the batch may be of other runs.
+            refused = error
+    if refused:
+        raise refused
+    return reply({})
 
 
 @routes.get("/stats", response_model=list[ToolStats])
@@ -72,7 +85,8 @@ async def events(visit: Visit, limit: Limit = 100) -> Response:
 @routes.get("/writes/unknown", response_model=list[UnknownWrite])
 async def unknown_writes(visit: Visit, principal: Whose = None) -> Response:
     """Writes that may or may not have happened, oldest first."""
-    return reply(await _unknown(visit, principal))
+    writes, may_read = await _unknown(visit, principal), visit.holder.may_read
+    return reply([write if may_read(write.tool_id) else replace(write, arguments={}) for write in writes])
 
 
 @routes.post("/writes/{write_id}/resolve")

@@ -21,8 +21,10 @@ async def list_tasks(
     visit: Visit, principal: Whose = None, limit: Limit = 100, everyone: bool = False
 ) -> Response:
     """The caller's tasks or, with the right `audit`, everyone's. Newest first."""
-    tasks = visit.reach("audit" if everyone else "call").tasks
-    return reply(await tasks.alist(limit=limit, everyone=everyone, caller=visit.as_principal(principal)))
+    reach = visit.reach("audit" if everyone else "call")
+    tasks = await reach.tasks.alist(limit=limit, everyone=everyone, caller=visit.as_principal(principal))
+    # A tool may start one for its caller, whose token is not for that task's tool.
+    return reply([task for task in tasks if task.name not in reach.tools or visit.holder.may_read(task.name)])
 
 
 @routes.get("/tasks/{task_id}", response_model=Task)

@@ -1,0 +1,38 @@
+"""Hands the spans of agents and models that ran in the client's process to the gateway, which has its calls'."""
+
+from collections.abc import Sequence
+
+from agent_reach_lc import jsontext
+from agent_reach_lc.client.connection import Connection
+from agent_reach_lc.concurrency import bridge
+from agent_reach_lc.tracing.data import Span
+
+MAX_SPANS = 1000
+THE_GATEWAYS = ("call", "attempt")
+"""The kinds that only a gateway records."""
+_BATCH_CHARACTERS = 200_000
+_ANSWER_WITHIN_S = 5
+
+
+class SpanSender:
+    """A sink for `Recorder.export_to`. It runs on the recorder's thread, which logs a fault."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __call__(self, spans: Sequence[Span], dropped: int) -> None:
+        batch: list[Span] = []
+        size = 0
+        for span in spans:
+            if span.kind in THE_GATEWAYS:  # Of a local `Reach` that was used within the client's run.
+                continue
+            batch.append(span)
+            if (size := size + len(jsontext.dumps(span))) > _BATCH_CHARACTERS or len(batch) == MAX_SPANS:
+                self._send(batch)
+                batch, size = [], 0
+        if batch:
+            self._send(batch)
+
+    def _send(self, spans: list[Span]) -> None:
+        body = {"spans": spans}
+        bridge.run_sync(self._connection.ask("POST", "/traces", body, wait_s=_ANSWER_WITHIN_S, once=True))
