@@ -92,11 +92,9 @@ class _Checks:
         can_be_routed = plan.settings.route and self.named["agents"]
         if plan.needs_routing(task) and not can_be_routed:
             given = f"tasks={{{task.task_id!r}: {{'agent': ID}}}}"
-            hint = (
-                f" Add it, or pass {given} or route=True (--route). The agents: {', '.join(list(plan.agents)[:20])}."
-                if plan.is_stock
-                else ""
-            )
+            names = ", ".join(list(plan.agents)[:20])
+            advice = f" Add it, or pass {given} or route=True (reach crew run --route). The agents: {names}."
+            hint = advice if plan.is_stock else ""
             yield (), f"the key 'agent' is missing.{hint}"
         yield from self._tools(task)
         for source in task.context or ():
