@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
+_MOST_SHOWN = 200
+
 
 class ReachError(Exception):
     """The base of every error that this package raises."""
@@ -47,7 +49,8 @@ class RegistryError(ReachError):
     def __str__(self) -> str:
         count = len(self.problems)
         heading = f"The registry has {count} mistake{'' if count == 1 else 's'}:"
-        return "\n  ".join([heading, *map(str, self.problems)])
+        more = [f"… and {count - _MOST_SHOWN:,} more."] if count > _MOST_SHOWN else []
+        return "\n  ".join([heading, *map(str, self.problems[:_MOST_SHOWN]), *more])
 
 
 class ToolError(ReachError):
