@@ -112,8 +112,11 @@ class LedgerStage:
     def _record_of(self, request: ReachRequest) -> WriteRecord:
         tool, now, parent = self._tool, time.time(), request.stands_in_for
         principal, key, arguments = request.caller.principal_id, request.idempotency_key, request.arguments
-        digest = jsontext.digest(arguments)
-        by = tool.dedupe and tool.dedupe.by
+        compared = _with_whole_numbers(arguments)
+        digest = jsontext.digest(compared)
+        # Calls that leave out what identifies them are alike only if all their arguments are.
+        identity = [compared.get(name) for name in (tool.dedupe and tool.dedupe.by) or ()]
+        is_identified = any(value not in (None, "") for value in identity)
         dedupe_until = now + tool.dedupe.for_s if tool.dedupe else 0.0
         return WriteRecord(
             # A stand-in's id extends that of the write it stands in for, so that they are resolved together.
@@ -122,7 +125,7 @@ class LedgerStage:
             tool_id=tool.tool_id,
             arguments={name: _abridged(value) for name, value in arguments.items()},
             arguments_digest=digest,
-            fingerprint=jsontext.digest([arguments.get(name) for name in by]) if by else digest,
+            fingerprint=jsontext.digest(identity) if is_identified else digest,
             upstream_key=self._upstream_key(request),
             started=now,
             key=key,
@@ -173,13 +176,20 @@ class LedgerStage:
         response = from_record(record.result, "duplicate")
         if not request.idempotency_key and record.upstream_key == self._upstream_key(request):
             fate = "The first reply to this call was lost. The write was made once"
+        elif record.arguments_digest != jsontext.digest(_with_whole_numbers(request.arguments)):
+            fate = (
+                f"Nothing was sent: this action was taken {when} with other arguments, {self._shown(record)}"
+            )
         else:
             fate = f"Nothing was sent: the same write was made {when}"
         response.warn("duplicate", f"{fate}, and this is its result.")
         return response
 
-    def _held(self, record: WriteRecord, when: str) -> ReachResponse:
+    def _shown(self, record: WriteRecord) -> str:
         shown = {name: value for name, value in record.arguments.items() if name not in self._tool.bind}
+        return jsontext.shorten(jsontext.dumps(shown), 600)
+
+    def _held(self, record: WriteRecord, when: str) -> ReachResponse:
         fate = "went through" if record.state == "done" else "may have gone through"
         if_same = (
             "repeat that call exactly"
@@ -187,7 +197,7 @@ class LedgerStage:
             else "do not send it again"
         )
         message = (
-            f"Nothing was sent. A call to this tool {when} {fate}: {jsontext.shorten(jsontext.dumps(shown), 600)}. "
+            f"Nothing was sent. A call to this tool {when} {fate}: {self._shown(record)}. "
             f"If you mean that same action, {if_same}. If this is a different action, make this call again, unchanged."
         )
         response = ReachResponse.failure("held", message)
@@ -224,6 +234,15 @@ def finished(record: WriteRecord, result: dict[str, Any]) -> WriteRecord | None:
     record.state, record.result = "done", result
     record.dedupe_until = record.hold_until = 0.0 if result["status"] == "failed" else record.dedupe_until
     return record if record.key or record.attempts or record.dedupe_until else None
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    """A model writes 5 one time and 5.0 the next."""
+    if type(value) is dict:
+        return {key: _with_whole_numbers(inner) for key, inner in value.items()}
+    if type(value) is list:
+        return list(map(_with_whole_numbers, value))
+    return int(value) if type(value) is float and value.is_integer() else value
 
 
 def _abridged(value: Any) -> Any:

@@ -246,6 +246,12 @@ class Allow(Section):
     roles: Several[Name] | None = None
     """Matched against the principal's `roles` attribute."""
 
+    @model_validator(mode="after")
+    def _needs_someone(self) -> Self:
+        if self.agents is None and self.principals is None and self.roles is None:
+            raise ValueError("Give agents, principals or roles. An empty list admits nobody.")
+        return self
+
 
 class Breaker(Section):
     """Stops calling an upstream that keeps failing."""
