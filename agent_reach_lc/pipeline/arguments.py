@@ -11,8 +11,9 @@ from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.schemas.alternatives import Alternatives, Schema, is_open
+from agent_reach_lc.schemas.faults import faults_of
 from agent_reach_lc.schemas.repair import repair, with_defaults
-from agent_reach_lc.schemas.validation import compile_schema, complaints, summarise
+from agent_reach_lc.schemas.validation import compile_schema, summarise
 from agent_reach_lc.templates import ABSENT, lookup
 
 MAX_DEPTH = 64
@@ -52,7 +53,8 @@ class ArgumentChecker:
         if not self._validator.is_valid(arguments):
             given = _as_json_object(repair(given, self._schema, self._alternatives))
             arguments = self._filled(given)
-            found += complaints(self._validator, arguments) if not self._validator.is_valid(arguments) else []
+            if not self._validator.is_valid(arguments):
+                found += faults_of(arguments, self._validator, self._alternatives)
         if found:
             raise BadArguments(summarise(found))
         for name, value in arguments.items():
@@ -111,30 +113,33 @@ def _as_json_object(written: Any) -> dict[str, Any]:
             raise ValueError
     except ValueError:
         raise BadArguments("The arguments must be a JSON object.") from None
+    try:
+        return dict(_Copier().copy(dict(written or {}), 0))
+    except ValueError as error:
+        raise BadArguments(f"The arguments are not valid JSON values: {error}.") from None
+
+
+class _Copier:
     size = 0
 
-    def copy(value: Any, depth: int) -> Any:
-        nonlocal size
+    def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        size += len(value) + 1 if kind is str else 4
-        if size > MAX_CHARACTERS or depth > MAX_DEPTH:
+        self.size += len(value) + 8 if kind is str else 8
+        if self.size > MAX_CHARACTERS or depth > MAX_DEPTH:
             raise BadArguments(
                 f"The arguments are over {MAX_CHARACTERS >> 20} MB or {MAX_DEPTH} levels deep."
             )
         if kind is str:
             return value if value.isascii() else value.encode().decode()
         if kind is dict:
-            return {copy(str(key), depth): copy(inner, depth + 1) for key, inner in value.items()}
+            return {self.copy(str(key), depth): self.copy(inner, depth + 1) for key, inner in value.items()}
         if kind is list:
-            return [copy(item, depth + 1) for item in value]
+            return [self.copy(item, depth + 1) for item in value]
         if kind is float and not math.isfinite(value):
             raise ValueError(f"{value} is not a JSON number")
-        return value if kind in (int, float, bool) or value is None else copy(jsontext.plain(value), depth)
-
-    try:
-        return dict(copy(dict(written or {}), 0))
-    except ValueError as error:
-        raise BadArguments(f"The arguments are not valid JSON values: {error}.") from None
+        if kind in (int, float, bool) or value is None:
+            return value
+        return self.copy(jsontext.plain(value), depth)
 
 
 def checker_of(tool: ToolEntry) -> ArgumentChecker:

@@ -74,7 +74,7 @@ def _target_of(tool: ToolEntry) -> str:
     """As the entry has it, with no argument filled in."""
     endpoint: Any = tool.endpoint
     if endpoint.type == "http":
-        return f"{endpoint.method} {endpoint.url.partition('?')[0]}"
+        return f"{endpoint.method} {redactor_for(tool.written_secrets).text(endpoint.url).partition('?')[0]}"
     if endpoint.type == "python":
         function = endpoint.target
         return (

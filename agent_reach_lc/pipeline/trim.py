@@ -1,6 +1,5 @@
 """Applies `return_schema`. What it removes is gone on purpose, from error replies too."""
 
-import contextlib
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -11,7 +10,7 @@ from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import ReturnSchema
-from agent_reach_lc.shaping.fields import FieldPaths
+from agent_reach_lc.shaping.fields import WITHHELD, FieldPaths, parsed
 from agent_reach_lc.shaping.projection import item_limits, limit_items, project
 from agent_reach_lc.shaping.removed import removed_fields
 from agent_reach_lc.shaping.tokens import approximate_tokens
@@ -33,9 +32,12 @@ class Trimmer:
         self.is_needed = bool(self._keep or self._strip or self._schema or self._limits)
 
     def apply(self, response: ReachResponse) -> None:
-        data = _parsed(response.data)
+        data = parsed(response.data)
         if not isinstance(data, dict | list):
-            if data is not None and (self._keep or self._schema):
+            if self._strip and self._strip.strip(data) is WITHHELD:
+                response.data = None
+                response.doubt("not_trimmed", WITHHELD)
+            elif data is not None and (self._keep or self._schema):
                 response.doubt("not_trimmed", "The reply has no fields to select, so it is shown as it came.")
             return
         data = whole = self._strip.strip(data) if self._strip else data
@@ -63,7 +65,7 @@ class Trimmer:
 
     def reason(self, data: Any, *, any_field: bool) -> str:
         """The upstream's own account of a failure, kept short."""
-        data = _parsed(data)
+        data = parsed(data)
         data = self._strip.strip(data) if self._strip else data
         if isinstance(data, dict):
             named = {
@@ -75,14 +77,6 @@ class Trimmer:
         if data in (None, "", {}, []):
             return ""
         return jsontext.shorten(data if isinstance(data, str) else jsontext.dumps(data), _REASON_LENGTH)
-
-
-def _parsed(data: Any) -> Any:
-    """A function may return JSON as text, which must not get round `strip_fields`."""
-    if isinstance(data, str) and data[:64].lstrip()[:1] in ("{", "["):
-        with contextlib.suppress(ValueError):
-            return jsontext.loads(data)
-    return data
 
 
 def _holds_a_value(data: Any) -> bool:
@@ -105,9 +99,10 @@ def build(tool: ToolEntry, services: Services) -> Stage:
         elif trimmer.is_needed:
             text = request.attempt.reply_text or jsontext.dumps_sharing_gil(response.data)
             request.untrimmed_tokens = request.untrimmed_tokens or approximate_tokens(text)
-            await in_thread(trimmer.apply, response) if len(text) > jsontext.LARGE_TEXT else trimmer.apply(
-                response
-            )
+            if len(text) > jsontext.LARGE_TEXT:
+                await in_thread(trimmer.apply, response)
+            else:
+                trimmer.apply(response)
         return response
 
     return trim
