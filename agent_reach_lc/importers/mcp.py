@@ -9,16 +9,13 @@ from typing import Any, TypeVar
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import NOBODY
 from agent_reach_lc.concurrency.bridge import run_sync
-from agent_reach_lc.credentials import KINDS
-from agent_reach_lc.credentials.base import CredentialServices
-from agent_reach_lc.credentials.secrets import Secrets
-from agent_reach_lc.errors import CredentialError, MissingExtra, did_you_mean
+from agent_reach_lc.errors import CredentialError, MissingExtra
+from agent_reach_lc.importers.access import grant_for
 from agent_reach_lc.importers.schemas import Unimportable, clean_schema
 from agent_reach_lc.protocol import Attempt, Grant, ReachRequest
 from agent_reach_lc.redaction import redactor_for
-from agent_reach_lc.registry.credential_entries import SECRET_PREFIX
 from agent_reach_lc.registry.endpoints.mcp import McpEndpoint, McpServer
-from agent_reach_lc.registry.entries import Registry, ToolEntry
+from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.imports import ImportContext, Imported, ImportFailed
 from agent_reach_lc.registry.mcp_import import McpImport
 from agent_reach_lc.wire import Wire, open_wire
@@ -156,24 +153,9 @@ class _Listing:
         )
 
     async def _grant(self) -> Grant | None:
-        name, known = self._entry.list_auth_ref or self._entry.auth_ref, self._context.credentials
-        if not name:
-            return None
-        if not name.startswith(SECRET_PREFIX) and name not in known:
-            raise CredentialError(f"There is no credential {name!r}.{did_you_mean(name, known)}")
-        declared = Registry(credentials=known).credential(name)
-        # A refresh token that was rotated here would be lost to the calls.
-        if declared.per_principal or getattr(declared, "refresh_token", None):
-            raise CredentialError(
-                f"{name!r} is per_principal or has a refresh token. Name another credential in list_auth_ref."
-            )
-        credential = KINDS[declared.type](
-            name, declared, CredentialServices(Secrets(self._context.secrets), self.wire)
-        )
-        try:
-            return await credential.grant(None, ())
-        finally:
-            credential.close()
+        name = self._entry.list_auth_ref or self._entry.auth_ref
+        otherwise = "Name another credential in list_auth_ref."
+        return await grant_for(name, self._context, self.wire, otherwise=otherwise) if name else None
 
 
 async def _every_page(fetch: Callable[[dict[str, Any]], Any]) -> list[Any]:
