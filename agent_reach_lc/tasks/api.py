@@ -11,6 +11,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.caller import NOBODY, Caller, PrincipalLike, new_id
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.errors import StoreError
+from agent_reach_lc.pipeline import replay
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
@@ -99,6 +100,8 @@ class Tasks:
             wait_s: With None, until the task ends, which its deadline makes sure of.
             on_progress: Given each event in turn.
         """
+        if replay.is_replaying():
+            return replay.refuse(f"waiting for the task {task_id}")
         watch = functools.partial(self._watch, self._owner(caller, principal), is_patient=True)
         try:
             record = await follow(watch, task_id, wait_s, on_progress)
@@ -112,6 +115,8 @@ class Tasks:
         self, task_id: str, *, principal: PrincipalLike | None = None, caller: Caller = NOBODY
     ) -> ReachResponse:
         """Stop a task, and say how it ended. A write that had been sent is `unknown`."""
+        if replay.is_replaying():
+            return replay.refuse(f"cancelling the task {task_id}")
         try:
             record = await self._watch(self._owner(caller, principal), task_id)
             if record and not record.has_ended:
@@ -151,6 +156,8 @@ class Tasks:
         caller: Caller = NOBODY,
     ) -> ReachResponse:
         """Start a job as a task. If a worker dies, the job runs again, and its writes are not sent again."""
+        if replay.is_replaying():
+            return replay.refuse(f"{name}, a job")
         caller = self._caller_of(caller, principal)
         if not (name in self._workshop.handlers or (self.has_workers and _JOB_NAME.fullmatch(name))):
             return refusal("unknown_job", f"No job {jsontext.shorten(name, 100)!r} is registered.")

@@ -28,7 +28,7 @@ _LOOK_EVERY_S = 0.25
 _GRACE_S = 1.0
 _WINDING_DOWN_S = 5.0
 # Nobody is waiting on the line, so a task can wait out what turns a call away for the moment.
-_PASSING = ("store_down", "rate_limited", "busy")
+_PASSING = ("store_down", "rate_limited", "busy", "replay_running")
 
 
 class Delivery:

@@ -27,7 +27,7 @@ class WorkerProcess:
         while words not in self.output:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
-                assert words in self.output
+                assert words in self.output, self.output
             time.sleep(0.05)
 
     def kill(self):
