@@ -120,11 +120,10 @@ class OAuth2(Credential[OAuth2Entry]):
             raise
         life: float = _DEFAULT_LIFE_S
         with contextlib.suppress(KeyError, TypeError, ValueError):
-            life = float(reply["expires_in"])
+            if float(reply["expires_in"]) > 0:  # Some servers write 0 or -1 for a token that does not expire.
+                life = float(reply["expires_in"])
         access = reply["access_token"]
         hidden = (access, client.values.get("refresh_token", ""), *secrets)
-        renewed_ahead = token.grant is not None and asked_at < token.expires_at
-        token.in_use = not renewed_ahead
         token.renew_at, token.expires_at = asked_at + life * _RENEW_AT, asked_at + life
         self._holders.pop((token.grant and token.grant.token) or "", None)
         self._holders[access] = token
@@ -187,4 +186,5 @@ class OAuth2(Credential[OAuth2Entry]):
 def _renew_if_in_use(owner: "weakref.ref[OAuth2]", client: _Client, token: _Token, grant: Grant) -> None:
     credential = owner()
     if credential and not credential._closed and token.in_use and token.grant is grant:
+        token.in_use = False  # Unless a call wants the new token, it is the last.
         credential._fetching(client, token)

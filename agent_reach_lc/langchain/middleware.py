@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired, Protocol
 from langchain.agents.middleware import AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -117,7 +117,7 @@ class ReachMiddleware(OrderedCalls):
         if handover and (reply := _reply(handover, stand_ins.run(handover, None))):
             return reply
         try:
-            ask = partial(super().wrap_model_call, handler=handler)
+            ask = partial(self._ask, handler=handler)
             return self._schemas.wrap_model_call(self._narrowed(request), ask)
         except Exception as error:
             handover = None if is_pause(error) else self._handover(request, model_failed(error))
@@ -133,13 +133,25 @@ class ReachMiddleware(OrderedCalls):
         if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
             return reply
         try:
-            ask = partial(super().awrap_model_call, handler=handler)
+            ask = partial(self._aask, handler=handler)
             return await self._schemas.awrap_model_call(self._narrowed(request), ask)
         except Exception as error:
             handover = None if is_pause(error) else self._handover(request, model_failed(error))
             if handover and (reply := _reply(handover, await stand_ins.arun(handover, None))):
                 return reply
             raise
+
+    def _ask(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
+        response = super().wrap_model_call(request, handler)
+        again = _after_unreadable_calls(request, response)
+        return super().wrap_model_call(again, handler) if again else response
+
+    async def _aask(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
+    ) -> Any:
+        response = await super().awrap_model_call(request, handler)
+        again = _after_unreadable_calls(request, response)
+        return await super().awrap_model_call(again, handler) if again else response
 
     def _as_first_attempt(self, state: Any) -> AbstractContextManager[Caller]:
         intent = messages.task_of(state["messages"])
@@ -180,6 +192,18 @@ class ReachMiddleware(OrderedCalls):
             response_format=request.response_format,
             output_schema=self._schemas.output_schema(request),
         )
+
+
+def _after_unreadable_calls(request: ModelRequest[Any], response: Any) -> ModelRequest[Any] | None:
+    """With no call that it can parse, the graph would end on the text beside them, such as "Paying it now"."""
+    reply = response.result[0]
+    if not getattr(reply, "invalid_tool_calls", None) or reply.tool_calls:
+        return None
+    text = "Not run: the arguments are not valid JSON. Make the call again."
+    results = [
+        ToolMessage(text, tool_call_id=call["id"] or "", status="error") for call in reply.invalid_tool_calls
+    ]
+    return request.override(messages=[*request.messages, reply, *results])
 
 
 def _task_id(state: Any) -> str:

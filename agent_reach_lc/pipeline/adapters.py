@@ -1,8 +1,10 @@
 """Converts arguments to the upstream's format, and replies to the tool's."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias
 
@@ -15,6 +17,7 @@ from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 
 FUNCTION_TIMEOUT_S = 30
+_GIVEN_NULL = "\0null"
 Converter: TypeAlias = Callable[[Any, ReachRequest], Awaitable[Any]]
 """Raises `ValueError`, with a message that quotes none of the value."""
 
@@ -66,19 +69,32 @@ def _from_function(function: Callable[..., Any]) -> Converter:
 
 
 def build_request(tool: ToolEntry, services: Services) -> Stage | None:
-    if tool.adapters.request is None:
+    adapter = tool.adapters.request
+    if adapter is None:
         return None
-    convert = compile_adapter(tool.adapters.request)
+    convert = compile_adapter(adapter)
+    unused = [name for name in tool.bind if not _may_use(adapter, name)]
+
+    async def adapted(arguments: dict[str, Any], request: ReachRequest) -> dict[str, Any]:
+        if unused:  # Sent without it, the call could return everyone's rows.
+            raise ValueError(f"it leaves out the bound argument {unused[0]}")
+        result = await convert(jsontext.plain(arguments), request)
+        if not isinstance(result, dict):
+            raise ValueError("it gave no mapping")
+        if callable(adapter):
+            return result
+        marked = None
+        if (with_marks := _nulls_marked(arguments)) != arguments:
+            with contextlib.suppress(ValueError):
+                marked = await convert(with_marks, request)
+        return _without_absent(result, marked)
 
     async def adapt_request(request: ReachRequest, call: Next) -> ReachResponse:
         declared = request.arguments
         try:
-            adapted = await convert(jsontext.plain(declared), request)
-            if not isinstance(adapted, dict):
-                raise ValueError("it gave no mapping")
+            request.arguments = await adapted(declared, request)
         except ValueError as error:
             return ReachResponse.failure("adapter_failed", f"The request adapter failed: {error}.")
-        request.arguments = _without_absent(adapted, tool.adapters.request, declared)
         try:
             return await call(request)
         finally:
@@ -87,17 +103,29 @@ def build_request(tool: ToolEntry, services: Services) -> Stage | None:
     return adapt_request
 
 
-def _without_absent(adapted: Any, adapter: Any, arguments: dict[str, Any]) -> Any:
-    """JMESPath reads an absent argument as null, and in an update a null could wipe a field."""
-    if callable(adapter) or not isinstance(adapted, dict):
-        return adapted
+def _may_use(adapter: Any, name: str) -> bool:
+    if isinstance(adapter, dict):
+        return any(_may_use(inner, name) for inner in adapter.values())
+    return callable(adapter) or bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)|@|principal\(", adapter))
+
+
+def _nulls_marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _nulls_marked(inner) for key, inner in value.items()}
+    return _GIVEN_NULL if value is None else value
+
+
+def _without_absent(adapted: dict[str, Any], marked: Any) -> dict[str, Any]:
+    """JMESPath reads an absent argument as null, and in an update a null could wipe a field.
+
+    `marked` is the same result from arguments whose nulls were marked. It shows which nulls were given.
+    """
     kept = {}
     for name, value in adapted.items():
-        source = adapter.get(name) if isinstance(adapter, dict) else None
-        if isinstance(value, dict) and value and not (isinstance(source, str) and source in arguments):
-            value = _without_absent(value, source, arguments) or None
-        given_null = isinstance(source, str) and arguments.get(source.strip('"'), ...) is None
-        if value is not None or given_null:
+        mark = marked.get(name) if isinstance(marked, dict) else None
+        if isinstance(value, dict) and value:
+            value = _without_absent(value, mark) or None
+        if value is not None or mark == _GIVEN_NULL:
             kept[name] = value
     return kept
 

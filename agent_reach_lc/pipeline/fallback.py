@@ -1,6 +1,7 @@
 """When a tool is down: the fallback tool, the stale result, the fallback agent's name, the message."""
 
-from agent_reach_lc.pipeline.adapters import compile_adapter
+from agent_reach_lc.pipeline import result_validation
+from agent_reach_lc.pipeline.adapters import compile_adapter, sees_principal
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.checks import declared_arguments
@@ -16,6 +17,13 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
     other = services.registry.tools[plan.tool] if plan.tool else None
     adapt = compile_adapter(plan.arguments) if plan.arguments else None
     hidden = FieldPaths(tool.return_schema.strip_fields)
+    # A mirror that knows nothing of the user must not get round the check that a row is theirs.
+    is_unguarded = other and not (other.bind or sees_principal(other.result_validation))
+    guard = (
+        result_validation.build(tool, services)
+        if is_unguarded and sees_principal(tool.result_validation)
+        else None
+    )
 
     async def call_other(request: ReachRequest, other: ToolEntry) -> ReachResponse:
         try:
@@ -33,7 +41,7 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
             other.tool_id, arguments, request.caller, trace_id=request.trace_id, stands_in_for=request
         )
         try:
-            return await services.call(stand_in)
+            return await (guard(stand_in, services.call) if guard else services.call(stand_in))
         finally:
             request.may_have_landed |= stand_in.may_have_landed
             request.untrimmed_tokens = stand_in.untrimmed_tokens

@@ -17,8 +17,8 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
 
     async def result_validation(request: ReachRequest, call: Next) -> ReachResponse:
         response = await call(request)
-        # A partial response here is an accepted write whose reply could not be read.
-        if response.status != "success":
+        # A partial response is an accepted write whose reply could not be read, or else a fallback tool's.
+        if response.status != "success" and not (response.ok and guards_rows and response.data is not None):
             return response
         try:
             is_valid = await judge(response.data, request)
