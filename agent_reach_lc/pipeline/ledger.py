@@ -166,15 +166,17 @@ class LedgerStage:
         when = f"{age(time.time() - record.started)} ago"
         if action == "hold":
             return self._held(record, when)
+        # A task that went to another worker, or a call that a client resent, finds its own record.
+        resent = write_rules.own_call(request.caller.attempts)
+        is_own = record.id == request.write_id or (resent and resent == write_rules.own_call(record.attempts))
         if record.state == "unknown":
-            message = (
-                f"Nothing was sent: the same write was made {when} ({record.id}), and was never confirmed."
-            )
+            fate = "This write was sent" if is_own else "Nothing was sent: the same write was made"
+            message = f"{fate} {when} ({record.id.partition('.')[0]}), and was never confirmed."
             error = CallError("held", message, no_effect=False)
             return ReachResponse("unknown", source="duplicate", error=error, write_id=record.id)
         assert record.result is not None
         response = from_record(record.result, "duplicate")
-        if not request.idempotency_key and record.upstream_key == self._upstream_key(request):
+        if is_own:
             fate = "The first reply to this call was lost. The write was made once"
         elif record.arguments_digest != jsontext.digest(_with_whole_numbers(request.arguments)):
             fate = (

@@ -147,10 +147,14 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
 
 
 class Pruner:
-    """Keeps one table within a size, by dropping expired rows and then the oldest that may expire."""
+    """Keeps one table within a size, by dropping expired rows and then the oldest that may expire.
 
-    def __init__(self, table: str, max_bytes: int) -> None:
-        self._table, self._max_bytes = table, max_bytes
+    Args:
+        before_dropping: A statement that is given the last rowid of those that go before their time.
+    """
+
+    def __init__(self, table: str, max_bytes: int, before_dropping: str | None = None) -> None:
+        self._table, self._max_bytes, self._before_dropping = table, max_bytes, before_dropping
         self._added = 0
         self._due = 0.0
 
@@ -162,11 +166,13 @@ class Pruner:
             return
         self._added, self._due = 0, now + 600
         connection.execute(f"DELETE FROM {self._table} WHERE keep_until < ?", (now,))
-        connection.execute(
-            f"""DELETE FROM {self._table} WHERE keep_until IS NOT NULL AND rowid <= (
-                SELECT max(rowid) FROM (
-                    SELECT rowid, sum(size) OVER (ORDER BY rowid DESC) AS total
-                    FROM {self._table} WHERE keep_until IS NOT NULL
-                ) WHERE total > ?)""",
+        last = connection.execute(
+            f"""SELECT max(rowid) FROM (
+                SELECT rowid, sum(size) OVER (ORDER BY rowid DESC) AS total
+                FROM {self._table} WHERE keep_until IS NOT NULL
+            ) WHERE total > ?""",
             (self._max_bytes - size,),
-        )
+        ).fetchone()
+        if self._before_dropping and last[0] is not None:
+            connection.execute(self._before_dropping, last)
+        connection.execute(f"DELETE FROM {self._table} WHERE keep_until IS NOT NULL AND rowid <= ?", last)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord, moment
+from agent_reach_lc.store.resends import check_remembered, untraced_since
 from agent_reach_lc.store.sqlite.database import Database, Pruner
 
 T = TypeVar("T")
@@ -18,20 +19,27 @@ _ROW_OVERHEAD = 500
 _DELETE = "DELETE FROM writes WHERE id = ?"
 _BETWEEN = "SELECT id FROM writes WHERE fingerprint > ? AND fingerprint < ?"
 _BY_UNIT = "SELECT write_id FROM write_units WHERE unit = ? AND attempt {} ?"
+_FORGOTTEN = "SELECT total(body) FROM documents WHERE kind = 'ledger' AND key = 'forgotten until'"
+_NOTE_FORGOTTEN = f"""INSERT OR REPLACE INTO documents
+    SELECT 'ledger', 'forgotten until', 9e999, max(max(json_extract(record, '$.started')), ({_FORGOTTEN}))
+    FROM writes WHERE keep_until IS NOT NULL AND rowid <= ?"""
 
 
 class SqliteLedger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._max_bytes = FILE_BYTES if database.path else MEMORY_BYTES
-        self._pruner = Pruner("writes", self._max_bytes)
+        self._pruner = Pruner("writes", self._max_bytes, _NOTE_FORGOTTEN)
         self._room = 0
 
     async def claim(
         self, write: WriteRecord, decide: Callable[[list[WriteRecord]], tuple[T, list[WriteRecord]]]
     ) -> T:
         def work(connection: Connection) -> T:
-            verdict, changed = decide(_bearing_on(connection, write))
+            earlier = _bearing_on(connection, write)
+            if (since := untraced_since(write, earlier)) is not None:
+                check_remembered(since, *connection.execute(_FORGOTTEN).fetchone())
+            verdict, changed = decide(earlier)
             for record in changed:
                 size = self._save(connection, record)
                 if record is write:
