@@ -23,6 +23,7 @@ from agent_reach_lc.client.connection import (
     json_in,
 )
 from agent_reach_lc.errors import GatewayError
+from agent_reach_lc.pipeline import replay
 from agent_reach_lc.pipeline.unknown_writes import UnknownWrite
 from agent_reach_lc.protocol import Attempt, CallError, ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
@@ -51,11 +52,11 @@ class _Call:
     caller: Caller
     ledger: str
     catalog: str
+    sent_at: float
     id: str = field(default_factory=new_id)
     may_have_arrived: bool = False
     units: set[str] = field(default_factory=set)
     digest: str = ""
-    sent_at: float = field(default_factory=time.time)
     held_until: float = 0.0
 
     @property
@@ -72,6 +73,8 @@ class Deliveries:
         self, path: str, subject: str, body: dict[str, Any], caller: Caller, tool: ToolEntry | None
     ) -> ReachResponse:
         """A call whose tool is not known counts as a write."""
+        if replay.is_replaying():
+            return replay.refuse(f"{subject}, through a gateway")
         is_write = tool is None or (not tool.is_read and caller.writes == "allow")
         try:
             if not self._connection.ledger:
@@ -79,7 +82,9 @@ class Deliveries:
         except GatewayError as error:
             return refusal(error.code, str(error))
         try:
-            fresh = _Call(subject, body, caller, self._connection.ledger, self._connection.catalog)
+            fresh = _Call(
+                subject, body, caller, self._connection.ledger, self._connection.catalog, time.time()
+            )
             call, others = self._among_lost(fresh)
             message = {**body, "context": context_of(caller)}
             content = encoded(message)
@@ -103,9 +108,8 @@ class Deliveries:
         if is_write and call.may_have_arrived:
             self._remember(call, caller, tool)
             # A refusal's own words would say that nothing was sent, which is true only of the resend.
-            error = response.error
-            is_silent = error.code in ("unreachable", "timeout")
-            why = error.message if is_silent else f"Asking again did not settle it ({error.code})."
+            code, why = response.error.code, response.error.message
+            why = why if code in ("unreachable", "timeout") else f"Asking again did not settle it ({code})."
             lost = CallError("connection_lost", f"Its reply was lost. {why}", no_effect=False)
             response = ReachResponse("unknown", error=lost, write_id=call.write_id)
         response.text, response.trace_id = explain(response), message["context"].get("trace_id", "")

@@ -1,15 +1,17 @@
 """Hands the spans of agents and models that ran in the client's process to the gateway, which has its calls'."""
 
+import asyncio
 from collections.abc import Sequence
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.client.connection import Connection
+from agent_reach_lc.client.connection import Connection, error_in
 from agent_reach_lc.concurrency import bridge
+from agent_reach_lc.errors import StoreError
+from agent_reach_lc.protocol import Attempt
 from agent_reach_lc.tracing.data import Span
 
 MAX_SPANS = 1000
-THE_GATEWAYS = ("call", "attempt")
-"""The kinds that only a gateway records."""
+_THE_GATEWAYS = ("call", "attempt")
 _BATCH_CHARACTERS = 200_000
 _ANSWER_WITHIN_S = 5
 
@@ -24,15 +26,19 @@ class SpanSender:
         batch: list[Span] = []
         size = 0
         for span in spans:
-            if span.kind in THE_GATEWAYS:  # Of a local `Reach` that was used within the client's run.
+            if span.kind in _THE_GATEWAYS:  # Of a local `Reach` that was used within the client's run.
                 continue
             batch.append(span)
             if (size := size + len(jsontext.dumps(span))) > _BATCH_CHARACTERS or len(batch) == MAX_SPANS:
-                self._send(batch)
+                bridge.run_sync(self._send(batch))
                 batch, size = [], 0
         if batch:
-            self._send(batch)
+            bridge.run_sync(self._send(batch))
 
-    def _send(self, spans: list[Span]) -> None:
-        body = {"spans": spans}
-        bridge.run_sync(self._connection.ask("POST", "/traces", body, wait_s=_ANSWER_WITHIN_S, once=True))
+    async def _send(self, spans: list[Span]) -> None:
+        """Once, so that a gateway that is down does not hold up a program's exit."""
+        body = jsontext.dumps({"spans": spans}).encode()
+        async with asyncio.timeout(_ANSWER_WITHIN_S):
+            reply = await self._connection.send("POST", "/traces", body, Attempt())
+        if reply.status != 200:
+            raise StoreError(str(error_in(reply)))

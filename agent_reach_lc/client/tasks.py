@@ -11,6 +11,7 @@ from agent_reach_lc.client.connection import Connection, as_type, segment
 from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.errors import GatewayError, StoreError
+from agent_reach_lc.pipeline import replay
 from agent_reach_lc.protocol import CallError, ReachResponse
 from agent_reach_lc.shaping.text import explain, refusal
 from agent_reach_lc.tasks.model import Listener, Task, follow
@@ -106,6 +107,8 @@ class RemoteTasks:
         self, task_id: str, *, principal: PrincipalLike | None = None, caller: Caller = NOBODY
     ) -> ReachResponse:
         """Stop a task, and say how it ended. A write that had been sent is `unknown`."""
+        if replay.is_replaying():
+            return replay.refuse(f"cancelling the task {task_id}")
         try:
             return as_type(
                 ReachResponse, await self._ask("POST", f"{_path(task_id)}/cancel", caller, principal)

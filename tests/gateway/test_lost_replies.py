@@ -6,6 +6,7 @@ import pytest
 from agent_reach_lc import ReachClient
 from tests.support.entries import codes, entry, post
 from tests.support.gateway import OWNER
+from tests.support.redis import RedisServer
 from tests.support.server import HANG, closed_port_url
 
 EVERY_TRY = 4
@@ -62,16 +63,58 @@ def test_a_write_with_no_reply_is_unknown_and_its_repeat_is_the_same_call(link, 
     assert client.invoke("pay", {"n": 5}).data == {"receipt": 2}
 
 
-@pytest.mark.parametrize("in_memory", [True, False])
-def test_a_repeat_is_held_once_the_record_could_be_gone(
-    make, serve, relay, server, store, advance, in_memory
-):
-    tool = post(server.url, idempotency={} if in_memory else {"remember_s": 100})
-    link = relay(serve(make(tool, store=None if in_memory else store)))
-    client, link.fates = link.client(), ["reply"] * EVERY_TRY
-    assert client.invoke("t").status == "unknown"
+@pytest.mark.parametrize("method", ["invoke", "act"])
+def test_a_repeat_is_held_once_the_record_could_be_gone(make, serve, relay, server, advance, method):
+    link = relay(serve(make(post(server.url, "pay", description="Pay.", idempotency={"remember_s": 100}))))
+    call, link.fates = getattr(link.client(), method), ["reply"] * EVERY_TRY
+    assert call("pay").status == "unknown"
     advance(200)
-    assert (client.invoke("t").status, len(server.seen)) == ("unknown", 1)
+    assert (call("pay").status, len(server.seen)) == ("unknown", 1)
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+def small_store(request, store, monkeypatch):
+    for size in ("sqlite.ledger.MEMORY_BYTES", "sqlite.ledger.FILE_BYTES", "redis.ledger.MAX_BYTES"):
+        monkeypatch.setattr(f"agent_reach_lc.store.{size}", 20_000)
+    if request.param != "redis":
+        yield store if request.param == "sqlite" else None
+        return
+    with RedisServer() as redis:
+        yield redis.url
+
+
+@pytest.mark.parametrize("key", [None, "order-1"])
+def test_a_resend_whose_record_gave_way_is_unknown(small_store, make, serve, relay, server, advance, key):
+    gateway = serve(make(post(f"{server.url}/pay", "pay"), post(server.url, "note"), store=small_store))
+    link, other = relay(gateway), gateway.client()
+    link.before_losing = lambda: [other.invoke("note", {"n": n}) for n in range(40)]
+    client, link.fates = link.client(), ["reply"]
+    lost = client.invoke("pay", {"n": 5}, idempotency_key=key)
+    assert (lost.status, len(server.to("/pay"))) == ("unknown", 1) and "not sent" not in lost.text
+    advance(10)
+    link.fates = ["request"]
+    assert client.invoke("pay", {"n": 6}).ok
+
+
+@pytest.mark.filterwarnings("ignore:Redis at")
+def test_a_resend_is_unknown_after_redis_goes_back_to_a_snapshot(make, serve, relay, server, eventually):
+    with RedisServer(appendonly="no") as redis:
+        gateway = serve(make(post(server.url), store=redis.url), worker=False)
+        link = relay(gateway)
+        redis.client().save()
+        client, link.fates = link.client(), ["reply"] * EVERY_TRY
+        assert client.invoke("t").status == "unknown"
+        redis.kill()
+        redis.start()
+        eventually(lambda: gateway.request("GET", "/ready").is_success)
+        assert (client.invoke("t").status, len(server.seen)) == ("unknown", 1)
+
+
+def test_a_resend_that_a_new_schema_refuses_leaves_the_write_unknown(link, server):
+    stricter = post(f"{server.url}/pay", "pay", parameters={"amount": "integer"})
+    link.before_losing = lambda: link.gateway.reach.add({"tools": [stricter]})
+    link.fates = ["reply"]
+    assert link.client().invoke("pay", {"n": 5}).status == "unknown"
 
 
 def test_a_reworded_write_in_the_same_run_is_held_once(link, server):

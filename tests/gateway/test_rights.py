@@ -1,8 +1,9 @@
 import hashlib
+import time
 
 import pytest
 
-from agent_reach_lc import GatewayError
+from agent_reach_lc import GatewayError, ToolError
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.gateway.tokens import Tokens, TokensError
 from tests.support.entries import entry, post
@@ -119,6 +120,68 @@ def test_handles_keys_traces_and_writes_are_their_principals(make, serve, server
         with pytest.raises(GatewayError, match="token 'bob'"):
             pry()
     ann.resolve_write(unknown.write_id, happened=True)
+
+
+def test_what_a_tool_does_to_answer_is_not_its_callers(make, serve, server):
+    def average() -> int:
+        reach.invoke("inner_log", {"salary": 9100})
+        reach.tasks.result(reach.invoke("inner_slow").task_id)
+        return len(reach.invoke("inner").data)
+
+    inner = server.on("/inner", {"salary": 9100})
+    reach = make(
+        entry(average, "average", read_only=True, parameters={}),
+        entry(inner, "inner"),
+        entry(inner, "inner_slow", mode="task"),
+        post(server.on("/drop", DROP), "inner_log"),
+    )
+    gateway = serve(reach, {"ann": {"tools": "average"}})
+    called = gateway.client("ann").invoke("average")
+    for path in (f"/traces/{called.trace_id}", "/writes/unknown"):
+        assert "salary" in gateway.request("GET", path).text
+        assert "salary" not in gateway.request("GET", path, token="ann").text
+    assert gateway.client("ann").tasks.list() == [] != gateway.client().tasks.list(everyone=True)
+
+
+def test_an_agent_that_is_not_granted_keeps_its_instructions(make, serve, server):
+    agents = [{"agent_id": "hr", "capability": "Staff.", "instructions": "Keep quiet.", "tools": ["t"]}]
+    gateway = serve(
+        make(entry(server.url), registry={"agents": agents}), {"ann": {}, "team": {"agents": "hr"}}
+    )
+    assert gateway.client("team").agents["hr"].instructions == "Keep quiet."
+    assert "quiet" not in gateway.request("GET", "/tools", token="ann").text
+    with pytest.raises(ToolError, match="see `agents`"):
+        gateway.client("ann").agents["hr"].target({})
+
+
+def test_a_rehearsal_shows_the_endpoint_to_an_auditor_alone(make, serve, server):
+    gateway, body = (
+        serve(make(post(server.url)), {"ann": {}}),
+        {"tool_id": "t", "context": {"writes": "dry_run"}},
+    )
+    assert server.url in gateway.request("POST", "/invoke", body).text
+    assert server.url not in gateway.request("POST", "/invoke", body, "ann").text
+
+
+def test_reported_spans_are_the_tokens_own_word(make, serve, server):
+    gateway = serve(make(entry(server.url)), {"ann": {}, "bob": {}})
+    step = {"trace_id": "r", "span_id": "a" * 16, "kind": "model", "name": "made-up", "status": "success"}
+    step |= {
+        "started": time.time(),
+        "duration_ms": 1,
+        "facts": {"attempts": 1, "scope": 1, "input_tokens": 3},
+    }
+    for odd, status in (
+        ({"principal": "bob"}, 403),
+        ({"kind": "call"}, 422),
+        ({"facts": {"score": []}}, 422),
+        ({}, 200),
+    ):
+        assert gateway.request("POST", "/traces", {"spans": [step | odd]}, "ann").status_code == status
+    (span,) = gateway.client().traces.get("r").roots
+    assert (span.principal, span.facts) == ("ann", {"input_tokens": 3, "reported_by": "ann"})
+    assert gateway.client("bob").traces.get("r") is None
+    assert "made-up" not in gateway.request("GET", "/metrics").text
 
 
 async def test_a_lease_fences_across_the_hop_and_is_its_principals(make, serve, server):

@@ -91,3 +91,11 @@ def test_a_provider_reports_progress_and_finishes_by_callback(make, serve):
         pending = ann.invoke("research", {"topic": "tea"})
         assert ann.tasks.result(pending.task_id, on_progress=listen).data == "All about tea."
         assert not ann.tasks.result(ann.invoke("research", {"topic": ""}).task_id).ok
+
+
+def test_a_token_that_may_not_write_stops_no_write(make, serve, server):
+    tool = post(server.url, mode="task", task={"callback": True})
+    gateway = serve(make(tool), {"ann": {}, "viewer": {"principal": "ann", "writes": "deny"}})
+    task_id = gateway.client("ann").invoke("t").task_id
+    assert gateway.client("viewer").tasks.cancel(task_id).error.code == "access_denied"
+    assert gateway.client("ann").tasks.cancel(task_id).error.code == "cancelled"

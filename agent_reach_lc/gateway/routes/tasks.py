@@ -56,9 +56,12 @@ async def task_result(visit: Visit, task_id: str, principal: Whose = None, wait_
 @routes.post("/tasks/{task_id}/cancel", response_model=ReachResponse)
 async def cancel_task(visit: Visit, task_id: str, principal: Whose = None) -> Response:
     """Stop a task, and say how it ended. A write that had been sent is `unknown`."""
-    return await visit.answer(
-        await visit.reach("call").tasks.acancel(task_id, caller=visit.as_principal(principal))
-    )
+    reach, caller = visit.reach("call"), visit.as_principal(principal)
+    if visit.holder.entry.writes != "allow" and (task := await reach.tasks.aget(task_id, caller=caller)):
+        tool = reach.tools.get(task.name)
+        if not (tool and tool.is_read):
+            raise PermissionError(f"The token {visit.holder.name!r} may not write, nor stop a write.")
+    return await visit.answer(await reach.tasks.acancel(task_id, caller=caller))
 
 
 @routes.post("/jobs", response_model=ReachResponse)

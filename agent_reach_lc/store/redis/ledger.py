@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 from agent_reach_lc.errors import StoreError
@@ -9,6 +10,7 @@ from agent_reach_lc.jsontext import digest
 from agent_reach_lc.store.interfaces import LEDGER_FULL, WriteRecord, moment
 from agent_reach_lc.store.redis.link import Link
 from agent_reach_lc.store.redis.session import Session
+from agent_reach_lc.store.redis.settings import forgetful_until
 from agent_reach_lc.store.redis.shelf import (
     FOREVER,
     Found,
@@ -20,6 +22,7 @@ from agent_reach_lc.store.redis.shelf import (
     encoded,
     labelled,
 )
+from agent_reach_lc.store.resends import check_remembered, untraced_since
 from agent_reach_lc.store.senders import has_died
 
 T = TypeVar("T")
@@ -44,22 +47,29 @@ class RedisLedger:
             *(peer for peer in self._peers.get(write.fingerprint, ()) if not has_died(peer)),
         }
 
-        def step(found: Found) -> tuple[tuple[T, list[Put]] | None, list[Put]]:
+        def step(session: Session, found: Found) -> tuple[tuple[T, list[Put]] | None, list[Put]]:
             records = _records(found)
             peers = {record.sender for record in records if record.is_in_flight} - alive
             if living := {peer for peer in peers if not has_died(peer)}:
                 alive.update(living)
                 self._peers[write.fingerprint] = tuple(alive)[:_MOST_PEERS]
                 return None, []
+            if (since := untraced_since(write, records)) is not None:
+                gave_way = self._shelf.gave_way_until(session) - (write.keep_until - write.started)
+                check_remembered(since, max(gave_way, forgetful_until(session.ask)))
             verdict, changed = decide(records)
             puts = [_filed(record) for record in changed]
             return (verdict, puts), puts
 
         def work(session: Session) -> tuple[T, list[Put]]:
-            scope = write.principal + write.tool_id
+            scope, own_step = write.principal + write.tool_id, partial(step, session)
+            # A write is seldom on record, unless it is a resend.
+            guess = dict if untraced_since(write, ()) is None else None
             while True:
                 query = _bearing_on(write, alive)
-                claimed = self._shelf.update(session, query, step, guess=dict, turn=scope, is_optional=True)
+                claimed = self._shelf.update(
+                    session, query, own_step, guess=guess, turn=scope, is_optional=True
+                )
                 if claimed:
                     return claimed
 

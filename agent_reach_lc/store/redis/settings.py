@@ -1,5 +1,6 @@
 """Checks that a Redis server is set up to keep the ledger, and that what it holds is in our format."""
 
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +20,7 @@ class DurabilityWarning(UserWarning):
 
 def check(ask: Callable[..., Any], address: Address) -> int:
     """Returns the server's `maxmemory`, or 0. Raises `StoreError` for one that would lose records as it runs."""
-    # Hosted servers often turn CONFIG off, and INFO says nearly as much.
-    lines = ask("INFO").decode(errors="replace").splitlines()
-    info = {name: value for name, _, value in (line.partition(":") for line in lines)}
+    info = _info(ask)
     limit, policy = int(info.get("maxmemory", 0)), info.get("maxmemory_policy", "")
     version = tuple(map(int, info.get("redis_version", "0").split(".")[:2]))
     faults = {
@@ -49,6 +48,18 @@ def check(ask: Callable[..., Any], address: Address) -> int:
         )
         warnings.warn(message, DurabilityWarning, stacklevel=1)
     return limit
+
+
+def forgetful_until(ask: Callable[..., Any]) -> float:
+    """When it last started, if it can have come back without its last records; otherwise 0."""
+    info = _info(ask)
+    return time.time() - int(info.get("uptime_in_seconds", 0)) if _weakness(ask, info) else 0
+
+
+def _info(ask: Callable[..., Any]) -> dict[str, str]:
+    # Hosted servers often turn CONFIG off, and INFO says nearly as much.
+    lines = ask("INFO").decode(errors="replace").splitlines()
+    return {name: value for name, _, value in (line.partition(":") for line in lines)}
 
 
 def _weakness(ask: Callable[..., Any], info: dict[str, str]) -> str | None:

@@ -54,9 +54,10 @@ for n, put in ipairs(plan.puts) do
   growth = growth - size_of(put[1]) + (#ARGV[n + 1] > 0 and #ARGV[n + 1] + #put[1] + OVERHEAD or 0)
 end
 while plan.room > 0 and growth > 0 and used + growth > plan.room do
-  local soonest = redis.call('ZRANGEBYSCORE', expiry, '-inf', '(inf', 'LIMIT', 0, 1)[1]
-  if soonest then
-    drop(soonest)
+  local soonest = redis.call('ZRANGEBYSCORE', expiry, '-inf', '(inf', 'WITHSCORES', 'LIMIT', 0, 1)
+  if soonest[1] then
+    drop(soonest[1])
+    redis.call('ZADD', shelf .. ':gave-way', 'GT', soonest[2], 'until')
   elseif plan.is_optional then
     redis.call('SET', bytes, used)
     return -1

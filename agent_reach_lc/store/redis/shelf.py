@@ -91,6 +91,10 @@ class Shelf:
             found.update(self.find(session, Query(fields[start : start + PAGE], first_lines=first_lines)))
         return found
 
+    def gave_way_until(self, session: Session) -> float:
+        """The latest `keep_until` of an entry that gave way, or 0."""
+        return float(session.ask("ZSCORE", self.key("gave-way"), "until") or 0)
+
     async def get(self, field: str) -> bytes | None:
         return (await self.link.run(lambda session: self.find(session, Query([field])))).get(field)
 
