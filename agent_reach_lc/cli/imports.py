@@ -63,17 +63,21 @@ def write_registry(
     from rich.progress import track
 
     from agent_reach_lc.importers.writing import registry_text
+    from agent_reach_lc.registry.imports import ImportFailed
 
     console = Console(stderr=True)
-    text = registry_text(
-        entry,
-        found,
-        defaults=defaults,
-        as_json=output is not None and output.suffix.lower() == ".json",
-        track=lambda tools: track(
-            tools, "Writing", console=console, transient=True, disable=not console.is_terminal
-        ),
-    )
+    try:
+        text = registry_text(
+            entry,
+            found,
+            defaults=defaults,
+            as_json=output is not None and output.suffix.lower() == ".json",
+            track=lambda tools: track(
+                tools, "Writing", console=console, transient=True, disable=not console.is_terminal
+            ),
+        )
+    except ImportFailed as error:
+        fail(str(error), 1)
     for name, reason in found.skipped.items():
         say(f"Not imported: {name}: {reason}", style="yellow", err=True)
     count = sum(entry.wants(tool["tool_id"]) for tool in found.tools)

@@ -30,6 +30,13 @@ _MAY_WRITE = word_set(
     login signin unlink grant withdraw"""
 )
 _ANY_WRITE = _WRITES | _MAY_WRITE
+_SURELY_WRITES = _WRITES - _ALSO_NOUNS
+# Where a path names a procedure, as `/chat.done` or `/jobs/7:retry` do, the method is mere transport. No list holds
+# every verb, so there a read has to show itself.
+_PROCEDURE = re.compile(
+    r"[\w}](?::|\.(?!(?:\w{1,3}|json\w*|ya?ml|html|atom|jpeg|webp|xlsx|docx|aspx|ashx|\w+json)$))[A-Za-z]\w*$"
+)
+_ASKS = word_set("check checks test info status stats history health ping version metrics export download")
 
 
 def changes_something(name: str, path: str, texts: Sequence[str]) -> bool:
@@ -40,12 +47,18 @@ def changes_something(name: str, path: str, texts: Sequence[str]) -> bool:
     in_path = [] if path.endswith("}") else tool_words(path.rstrip("/").rpartition("/")[2])
     # A generated id starts with the method, which says nothing, as in `get_logout`.
     in_name = in_name[1:] if in_name[:1] == ["get"] else in_name
+    if any(
+        word in ("and", "or") and _as_command(after) in _SURELY_WRITES for word, after in pairwise(first[:3])
+    ):
+        return True
     if openings[0] in _READS or openings[0] == "return" or _READS.intersection(in_path + in_name[:1]):
         return False
     if writing_verb([], first) or writing_verb(in_path, []):
         return True
     if _READS.intersection(in_name + openings) or "return" in openings:
         return False
+    if _PROCEDURE.search(path) and _ASKS.isdisjoint(in_path + openings):
+        return True
     is_command = openings[0] in _MAY_WRITE and (
         first[0] != openings[0] or _DETERMINERS.intersection(first[1:2])
     )
@@ -73,7 +86,7 @@ def tool_words(text: str) -> list[str]:
 
 def reading_verb(name: list[str], words: list[str]) -> str | None:
     opening = [_as_command(word) for word in words[:1]]
-    if (_WRITES - _ALSO_NOUNS).intersection(map(_as_command, words)) or _WRITES.intersection(name + opening):
+    if _SURELY_WRITES.intersection(map(_as_command, words)) or _WRITES.intersection(name + opening):
         return None
     if any(word == "and" and _as_command(after) in _WRITES for word, after in pairwise(words)):
         return None
@@ -90,7 +103,7 @@ def writing_verb(name: list[str], words: list[str]) -> str | None:
         return opening
     if _READS.intersection(name):
         return None
-    return next((word for word in name[:1] + name[-1:] if word in _WRITES - _ALSO_NOUNS), None)
+    return next((word for word in name[:1] + name[-1:] if word in _SURELY_WRITES), None)
 
 
 def _as_command(word: str) -> str:

@@ -73,6 +73,13 @@ def is_pattern(pattern: str) -> bool:
     return True
 
 
+def _pattern(written: Any) -> Any:
+    # `/^a$/i` is a literal of the server's language. As a pattern, no text could match it.
+    return (
+        written if isinstance(written, str) and not written.startswith("/^") and is_pattern(written) else DROP
+    )
+
+
 def _format(written: Any) -> Any:
     return (
         (plain_text(written) or DROP)
@@ -85,7 +92,7 @@ KEYWORDS: dict[str, Callable[[Any], Any]] = {
     "type": _type,
     "description": lambda written: plain_text(written) or DROP,
     "format": _format,
-    "pattern": lambda written: written if isinstance(written, str) and is_pattern(written) else DROP,
+    "pattern": _pattern,
     "enum": lambda written: _value(written) if written and isinstance(written, list) else DROP,
     "const": _value,
     "default": lambda written: DROP if written is None else _value(written),

@@ -3,13 +3,15 @@
 import json
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 from typing import Any
 
 import yaml
 
-from agent_reach_lc.registry.documents import typed
+from agent_reach_lc import jsontext
+from agent_reach_lc.registry.documents import MAX_FILE_BYTES, typed
 from agent_reach_lc.registry.entries import FORMAT_VERSION
-from agent_reach_lc.registry.imports import ImportBase, Imported
+from agent_reach_lc.registry.imports import ImportBase, Imported, ImportFailed
 
 _WIDTH = 108
 _INLINE_WIDTH = 70
@@ -64,17 +66,30 @@ def registry_text(
     as_json: bool = False,
     track: Callable[[list[dict[str, Any]]], Iterable[dict[str, Any]]] = iter,
 ) -> str:
-    """`defaults` are the user's own words, so a `${VARIABLE}` in them stays one. `track` shows progress."""
+    """`defaults` are the user's own words, so a `${VARIABLE}` in them stays one. `track` shows progress.
+
+    Raises `ImportFailed`.
+    """
     shared = {**({"auth_ref": entry.auth_ref} if entry.auth_ref else {}), **(defaults or {})}
     sections = {"version": FORMAT_VERSION, "defaults": shared, "credentials": escaped(found.credentials)}
     head = {key: section for key, section in sections.items() if section}
     wanted = [tool for tool in found.tools if entry.wants(tool["tool_id"])]
+    _check_size(wanted)
     tools = (escaped({**tool, "tool_id": entry.prefix + tool["tool_id"]}) for tool in track(wanted))
     if as_json:
         return json.dumps({**head, "tools": list(tools)}, ensure_ascii=False, indent=2) + "\n"
     notes = [f"# Not imported: {_one_line(f'{name}: {why}')}\n" for name, why in found.skipped.items()]
     opening = "".join(_dump({key: section}) for key, section in head.items())
     return "".join([*notes, opening, "tools:\n", "\n".join(_dump([tool]) for tool in tools)])
+
+
+def _check_size(tools: list[dict[str, Any]]) -> None:
+    """Each tool is written with all of its `$defs`, so a small document can give a file that nothing could load."""
+    if any(size > MAX_FILE_BYTES for size in accumulate(len(jsontext.dumps(tool)) for tool in tools)):
+        raise ImportFailed(
+            f"The registry would be larger than {MAX_FILE_BYTES >> 20} MB. Choose fewer tools, or name the source "
+            "under `imports`, where tools share their schemas."
+        )
 
 
 def _dump(value: Any) -> str:

@@ -19,7 +19,9 @@ from agent_reach_lc.registry.nodes import MAX_DEPTH, ListNode, MapNode, Place
 
 SUFFIXES = (".yaml", ".yml", ".json")
 MAX_FILE_BYTES = 50 * 1024 * 1024
+MAX_VALUES = 5_000_000
 MAX_ALIASED_VALUES = 1_000_000
+_CHARACTERS_IN_A_VALUE = 16
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {
@@ -43,6 +45,7 @@ class _Builder:
         self.file, self.problems, self.takes_tags = file, problems, takes_tags
         self.documents = ListNode(Place(file))
         self.size = 0
+        """The values so far, as if aliases were written out. A long text counts as several."""
         self._open: list[MapNode | ListNode] = [self.documents]
         self._key: tuple[str, Place] | None = None
 
@@ -51,7 +54,9 @@ class _Builder:
         return self._key is None and type(self._open[-1]) is MapNode
 
     def add(self, value: Any, line: int) -> None:
-        self.size += 1
+        self.size += _size_of(value)
+        if self.size > MAX_VALUES:
+            raise Unreadable(line, f"The file holds more than {MAX_VALUES:,} values.")
         parent = self._open[-1]
         if isinstance(parent, ListNode):
             parent.add(value, Place(self.file, line))
@@ -78,6 +83,10 @@ class _Builder:
 
     def close(self) -> MapNode | ListNode:
         return self._open.pop()
+
+
+def _size_of(value: Any) -> int:
+    return 1 + len(value) // _CHARACTERS_IN_A_VALUE if type(value) is str else 1
 
 
 def read_file(path: Path, problems: list[Problem]) -> list[Any]:
@@ -132,8 +141,8 @@ def _parse_json(text: str, builder: _Builder) -> None:
         ) from None
     # The text is valid, so its tokens alone give the structure, and the lines that `json` does not keep.
     line = 1
-    for token in _JSON_TOKEN.findall(text):
-        if token == "\n":
+    for found in _JSON_TOKEN.finditer(text):
+        if (token := found[0]) == "\n":
             line += 1
         elif token in ("{", "["):
             builder.open(MapNode if token == "{" else ListNode, line)
@@ -157,7 +166,7 @@ def _parse_yaml(text: str, builder: _Builder) -> None:
                 quoted.add(line)
             builder.add(value, line)
             if event.anchor:
-                anchors[event.anchor] = (value, 1)
+                anchors[event.anchor] = (value, _size_of(value))
         elif kind in (yaml.MappingStartEvent, yaml.SequenceStartEvent):
             _refuse_tag(event, line, builder)
             opened.append((event.anchor, builder.size))
@@ -176,9 +185,11 @@ def _parse_yaml(text: str, builder: _Builder) -> None:
             value, size = anchors[event.anchor]
             aliased += size
             if aliased > MAX_ALIASED_VALUES:
-                raise Unreadable(line, f"Aliases expand to more than {MAX_ALIASED_VALUES:,} values.")
+                raise Unreadable(
+                    line, f"Aliases expand to more than {MAX_ALIASED_VALUES:,} values, or as much text."
+                )
             builder.add(value, line)
-            builder.size += size
+            builder.size += size - _size_of(value)
 
 
 def _yaml_events(text: str) -> Iterator[Any]:

@@ -38,10 +38,10 @@ class ImportRun:
             place_of(node, path).problem(f"import: {why}") for path, why in entry.idle_patterns(found)
         ]
 
-    def tools(self) -> Iterator[tuple[MapNode, dict[str, Any] | None]]:
-        """Each tool, and beside it the schema if no override reaches into it.
+    def tools(self) -> Iterator[tuple[MapNode, dict[str, Any]]]:
+        """Each tool, and beside it the keywords of its schema that no override reaches into.
 
-        Such a schema is sound already, and shares its definitions with others, so it is neither checked nor copied.
+        Those are sound already, and share their definitions with other tools, so they are neither checked nor copied.
         """
         for tool in self.found.tools:
             name = tool["tool_id"]
@@ -57,12 +57,17 @@ class ImportRun:
             own = node.get("parameters")
             # Shorthand, or a schema with a type, is a whole schema. Anything else amends the imported one.
             amends = isinstance(own, MapNode) and own.keys() <= _AMENDING_KEYS
-            layouts.merge_under(
-                node, from_python(found if amends else {**found, "parameters": {}}, self.origin)
+            kept, found["parameters"] = (
+                tool["parameters"] if own is None else {},
+                tool["parameters"] if amends else {},
             )
+            if amends and "$defs" in found["parameters"] and "$defs" not in node["parameters"]:
+                kept = {"$defs": found["parameters"]["$defs"]}
+                found["parameters"] = {**found["parameters"], "$defs": dict.fromkeys(kept["$defs"], True)}
+            layouts.merge_under(node, from_python(found, self.origin))
             if own is None:
                 node["parameters"] = {}
-            yield node, tool["parameters"] if own is None else None
+            yield node, kept
 
     def skipped(self) -> Iterator[Problem]:
         for name, reason in self.found.skipped.items():
@@ -74,9 +79,9 @@ class ImportRun:
         return read_defaults(holder, key, self._problems, endpoint_type=kind)
 
 
-def completed(entry: ToolEntry, schema: dict[str, Any] | None) -> ToolEntry:
+def completed(entry: ToolEntry, kept: dict[str, Any]) -> ToolEntry:
     """With its schema, less the arguments whose values the user has fixed in the endpoint's headers or query."""
-    schema, endpoint = schema or entry.parameters, entry.endpoint
+    schema, endpoint = {**entry.parameters, **kept}, entry.endpoint
     fields = schema.get("properties")
     if (
         isinstance(endpoint, HttpEndpoint)

@@ -147,10 +147,10 @@ class _Load:
         fresh = run.found.credentials.keys() - self.nodes["credentials"].keys()
         credentials = {name: run.found.credentials[name] for name in sorted(fresh)}
         self._add_named(from_python({"credentials": credentials}, run.origin))
-        for node, schema in run.tools():
+        for node, kept in run.tools():
             before, name = len(self.problems), node["tool_id"]
             entry = self.tool_builder.build(node, defaults)
-            entry = entry and completed(entry, schema)
+            entry = entry and completed(entry, kept)
             earlier = self.base.tools.get(name)
             if entry and earlier and earlier.upstream_name != entry.upstream_name:
                 message = "it would replace a tool of another service. Give the import a prefix."

@@ -35,6 +35,11 @@ def kind_of(form: Schema) -> str | None:
     return kind
 
 
+def has_many_definitions(root: Any) -> bool:
+    """As each tool does that comes from a document whose schemas all lead to one another."""
+    return isinstance(root, dict) and isinstance(root.get("$defs"), dict) and len(root["$defs"]) > 100
+
+
 class Alternatives:
     """The forms of any part of one root schema, each part worked out once."""
 
@@ -78,7 +83,8 @@ class Alternatives:
             groups.append(self.of(self._resolve(schema["$ref"]), enclosing))
         for key in ("anyOf", "oneOf"):
             if key in schema:
-                groups.append([form for option in schema[key] for form in self.of(option, enclosing)])
+                options = {id(form): form for option in schema[key] for form in self.of(option, enclosing)}
+                groups.append(list(options.values()))
         forms = _split_by_type(own)
         for group in groups:
             if len(forms) * len(group) <= (_MAX_OPTIONS if len(forms) == 1 else _MAX_FORMS):
@@ -133,6 +139,8 @@ def _common_type(first: str, second: str) -> str | None:
 
 def _merge(outer: Schema, inner: Schema) -> Schema | None:
     """The form that meets both, or None if their types exclude each other."""
+    if not outer:
+        return inner
     both = {**inner, **outer}
     if "type" in outer and "type" in inner:
         both["type"] = _common_type(outer["type"], inner["type"])
@@ -143,23 +151,41 @@ def _merge(outer: Schema, inner: Schema) -> Schema | None:
     if "properties" in outer and "properties" in inner:
         both["properties"] = fields = dict(outer["properties"])
         for name, part in inner["properties"].items():
-            fields[name] = {"allOf": [fields[name], part]} if name in fields else part
+            fields[name] = _layered(fields[name], part) if name in fields else part
     return both
+
+
+def _layered(earlier: Any, later: Any) -> Any:
+    """A field's first and last two declarations, with one union at most. More would multiply at each level."""
+    layers = [
+        layer
+        for part in (earlier, later)
+        for layer in (part["allOf"] if isinstance(part, dict) and part.keys() == {"allOf"} else [part])
+    ]
+    if _is_union(layers[-1]):
+        layers = [*(layer for layer in layers[:-1] if not _is_union(layer)), layers[-1]]
+    distinct = [layer for n, layer in enumerate(layers) if layer not in layers[:n]]
+    del distinct[1:-2]
+    return distinct[0] if len(distinct) == 1 else {"allOf": distinct}
+
+
+def _is_union(schema: Any) -> bool:
+    return isinstance(schema, dict) and ("anyOf" in schema or "oneOf" in schema)
 
 
 def _merged_object(forms: list[Schema]) -> Schema:
     objects = [form for form in forms if form.get("type", "object") == "object"]
     if len(objects) == 1:
         return objects[0]
-    options: dict[str, list[Any]] = {}
+    options: dict[str, dict[int, Any]] = {}
     for form in objects:
         for name, part in form.get("properties", {}).items():
-            if not any(part is seen for seen in options.setdefault(name, [])):
-                options[name].append(part)
+            options.setdefault(name, {})[id(part)] = part
     merged = {
         "type": "object",
         "properties": {
-            name: parts[0] if len(parts) == 1 else {"anyOf": parts} for name, parts in options.items()
+            name: next(iter(parts.values())) if len(parts) == 1 else {"anyOf": list(parts.values())}
+            for name, parts in options.items()
         },
         "required": [name for name in options if all(name in form.get("required", ()) for form in objects)],
     }

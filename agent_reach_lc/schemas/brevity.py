@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.schemas.alternatives import Alternatives, Schema, kind_of
+from agent_reach_lc.schemas.alternatives import Alternatives, Schema, has_many_definitions, kind_of
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？]|(?=\n)")
 _LABELLED_VALUE = re.compile(r"^[*-] `([^`\n]*)` ?[-:] (.*)$\n?", re.MULTILINE)
@@ -20,6 +20,7 @@ _BOUNDS = {
 # Limits past these describe a database column, and no ordinary value meets them.
 _FAR_LENGTH, _FAR_NUMBER = 4096, 2**31 - 1
 _WORTH_A_POINTER = 30
+_MOST_SHARED = 20_000
 _SCALARS = ("string", "integer", "number", "boolean")
 _NARROWING = frozenset({"enum", "const", "allOf", "anyOf", "oneOf", "$ref"})
 
@@ -102,6 +103,9 @@ class Outliner:
         self._alternatives = alternatives
         self._known: dict[tuple[int, int, int], tuple[Schema, str]] = {}
 
+    def __len__(self) -> int:
+        return len(self._known)
+
     def outline(self, form: Schema, room: int) -> str:
         """As many levels as fit. The first may take three times the room, as its names matter most."""
         text = self._fields(form, 1, 3 * room)
@@ -134,14 +138,17 @@ class Outliner:
 
     def _kind(self, schema: Any, levels: int, lists: int, room: int) -> str:
         words: dict[str, None] = {}
-        for form in self._alternatives.of(schema)[:8]:
+        forms = self._alternatives.of(schema)
+        # The fields of a union are unions in turn, which would double the work at each level.
+        is_union = sum("properties" in form for form in forms) > 1
+        for form in forms[:8]:
             kind = kind_of(form)
             if (
                 kind == "object"
                 and levels
                 and (merged := self._alternatives.object_form(schema)).get("properties")
             ):
-                kind = f"{{{self._fields(merged, levels, room)}}}"
+                kind = f"{{{self._fields(merged, 1 if is_union else levels, room)}}}"
             elif kind == "array" and lists:
                 kind = f"[{self._kind(form.get('items'), levels, lists - 1, room)}]"
             elif len(form.get("enum", ())) in range(1, 20):
@@ -149,6 +156,27 @@ class Outliner:
                 kind = values if len(values) <= 80 else kind
             words[kind or "any"] = None
         return "|".join(words)
+
+
+_last_shared: tuple[Schema, Outliner] | None = None
+
+
+def outliner_for(alternatives: Alternatives) -> Outliner:
+    """Tools that come one after another with the same large `$defs` share the outlines of those."""
+    global _last_shared
+    root, last = alternatives.root, _last_shared
+    if not has_many_definitions(root) or _refers_past_definitions({**root, "$defs": None}):
+        return Outliner(alternatives)
+    if last is None or last[0] is not root["$defs"] or len(last[1]) > _MOST_SHARED:
+        if _refers_past_definitions(root):
+            return Outliner(alternatives)
+        _last_shared = last = root["$defs"], Outliner(Alternatives({"$defs": root["$defs"]}))
+    return last[1]
+
+
+def _refers_past_definitions(schema: Schema) -> bool:
+    text = jsontext.dumps(schema)
+    return text.count('"$ref":"') != text.count('"$ref":"#/$defs/')
 
 
 def is_scalar(schema: Any) -> bool:

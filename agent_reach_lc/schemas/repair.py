@@ -1,5 +1,6 @@
 """Mends a model's slips that have one possible meaning, and fills defaults. Neither changes its input."""
 
+import re
 from copy import deepcopy
 from typing import Any
 
@@ -7,10 +8,13 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.schemas.alternatives import Alternatives, Schema, json_type
 
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+_MAY_BE_JSON = re.compile(r"\s*(?:[-0-9\[{]|[Tt]rue|[Ff]alse|null|None)")
 
 
 def repair(value: Any, schema: Any, alternatives: Alternatives) -> Any:
     """Unwrap text where the schema admits none, and drop nulls from optional fields that admit none."""
+    if not isinstance(value, dict | list) and not (isinstance(value, str) and _MAY_BE_JSON.match(value)):
+        return value
     forms = alternatives.of(schema)
     if isinstance(value, str) and not alternatives.admits(schema, "string"):
         value = _unwrapped(value, forms)

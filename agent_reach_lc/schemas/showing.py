@@ -35,7 +35,7 @@ class OutOfRoom(Exception):
 class Drawing:
     def __init__(self, alternatives: Alternatives, room: Room, *, strict: bool) -> None:
         self._alternatives, self._room, self._strict = alternatives, room, strict
-        self._repeats, self.outliner = brevity.Repeats(), brevity.Outliner(alternatives)
+        self._repeats, self.outliner = brevity.Repeats(), brevity.outliner_for(alternatives)
         self._parts = 0
         self.renamed: dict[str, str] = {}
 

@@ -88,6 +88,14 @@ def test_an_operation_that_cannot_be_imported_is_named_and_stops_no_other(import
         ("/issues/open", {"operationId": "listOpenIssues"}, True),
         ("/purchases", {"summary": "Purchase history"}, True),
         ("/runs/{run}", {"operationId": "getRun"}, True),
+        ("/flows.stepDone", {"description": "Indicate that a step is done."}, False),
+        ("/jobs/{id}:retry", {}, False),
+        ("/carts/mine", {"summary": "Get or create a cart"}, False),
+        ("/tickets", {"responses": {201: {}}}, False),
+        ("/team.info", {}, True),
+        ("/team.members", {"description": "Returns the members."}, True),
+        ("/Accounts/{id}/Balance.json", {}, True),
+        ("/v1.0", {}, True),
     ],
 )
 def test_a_get_that_changes_something_is_a_write(imported, path, keys, is_read):

@@ -4,6 +4,7 @@ import pytest
 
 from agent_reach_lc import RegistryError
 from tests.support.openapi import FORM, TEXT, body, document, fields, one, parameter
+from tests.support.server import Reply, status
 
 SECRET = "s3cret-value"
 SCHEMES = {
@@ -129,3 +130,39 @@ def test_a_scheme_cannot_pick_a_credential_by_its_name(imported, sent):
     assert (
         credentials_in(sent(imported(secured({"admin": []}, {"secret:key": []}, schemes=schemes), own))) == {}
     )
+
+
+def test_a_scheme_that_is_declared_and_never_applied_is_still_used(imported, sent):
+    declared = one()
+    declared["components"]["securitySchemes"] = {"k": {"type": "apiKey", "in": "header", "name": "X-Key"}}
+    for keys in ({"auth_ref": "secret:key"}, {"security": {"k": "secret:key"}}):
+        assert credentials_in(sent(imported(declared, **keys))) == {"x-key": SECRET}
+
+
+def test_a_second_credential_goes_in_the_defaults_and_is_hidden(imported, server, monkeypatch):
+    monkeypatch.setenv("SECOND_API_KEY", "another-s3cret-value")
+    server.on("/x", lambda seen: {"echo": seen.headers["x-key"]})
+    reach = imported(
+        secured({"query": [], "header": []}),
+        security={"query": "secret:key"},
+        defaults={"headers": {"X-Key": "${SECOND_API_KEY}"}},
+    )
+    response = reach.invoke("op", {})
+    assert server.seen[0].headers["x-key"] == "another-s3cret-value" and SECRET in server.seen[0].target
+    assert response.ok and "s3cret" not in f"{response.text} {response.upstream}"
+
+
+@pytest.mark.parametrize("refusal", [status(401), Reply(b"<html>Sign in", type="text/html")])
+def test_a_document_behind_a_login_gets_the_credential_on_the_base_urls_origin_alone(
+    imported, server, other_server, refusal
+):
+    def guarded(seen):
+        return one() if seen.headers.get("authorization") == f"Bearer {SECRET}" else refusal
+
+    assert "op" in imported(server.on("/api", guarded), auth_ref="secret:key").tools
+    assert "authorization" not in server.seen[0].headers
+    with pytest.raises(RegistryError, match="If it needs a login"):
+        imported(other_server.on("/api", guarded), auth_ref="secret:key")
+    assert len(other_server.seen) == 1
+    with pytest.raises(RegistryError, match="It needs a credential"):
+        imported(f"{server.url}/api", auth_ref="secret:absent")

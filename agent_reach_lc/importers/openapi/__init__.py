@@ -77,9 +77,8 @@ class _Importer:
     def __init__(self, document: Document, entry: OpenApiImport, operations: list[Operation]) -> None:
         self._document, self._entry = document, entry
         is_older = document.is_swagger or document.version.startswith("3.0")
-        named = document.root.get("definitions") or mapping(document.root.get("components")).get("schemas")
         self._cleaner = SchemaCleaner(
-            document.resolve, ref_stands_alone=is_older, named=mapping(named).values()
+            document.resolve, ref_stands_alone=is_older, named=document.schemas.values()
         )
         self._parameters: dict[str, Any] = {}
         self.security = Security(document, entry, lambda: map(self._doubtful_names, operations))
@@ -167,6 +166,10 @@ def _effect_of(operation: Operation) -> dict[str, bool]:
     """Where the method misleads. A POST is never taken for a read, as a wrong guess could repeat a write."""
     if operation.method in ("OPTIONS", "TRACE"):
         return {"read_only": True}
-    if operation.method == "GET" and changes_something(operation.name, operation.path, _texts_of(operation)):
+    if operation.method != "GET":
+        return {}
+    answers = set(map(str, mapping(operation.written.get("responses"))))
+    creates = "201" in answers and "200" not in answers
+    if creates or changes_something(operation.name, operation.path, _texts_of(operation)):
         return {"read_only": False}
     return {}

@@ -18,6 +18,9 @@ from agent_reach_lc.schemas.alternatives import Schema
 _USUAL_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form"}
 _IGNORED_HEADERS = CLIENT_HEADERS | {"accept", "content-type", "authorization"}
 _PLAIN_TYPES = ("string", "integer", "number", "boolean", "array")
+# Generators leave their router's own marks in a path: `/:id`, `{+name}`, `{proxy+}`, `{id:int}`, `{name=books/*}`.
+_ROUTER_VARIABLE = re.compile(r"(?<=/):(\w+)")
+_ROUTER_MARKS = re.compile(r"^[+*]+|[+*=:].*")
 
 IsCredential: TypeAlias = Callable[[str, str, Any], bool]
 """Given a location, a name and a description."""
@@ -59,14 +62,17 @@ class Arguments:
         path, _, query = path.partition("#")[0].partition("?")
         check_stays_below(path)
         declared = {parameter["name"]: parameter for parameter in parameters if parameter["in"] == "path"}
+        folded = {name.casefold(): parameter for name, parameter in declared.items()}
+        path = _ROUTER_VARIABLE.sub(
+            lambda found: f"{{{found[1]}}}" if found[1] in declared else found[0], path
+        )
         chosen: dict[str, str] = {}
 
         def placeholder(name: str) -> str:
+            name = name if name in declared else _ROUTER_MARKS.sub("", name)
             if name not in chosen:
                 legal = re.sub(r"^arguments\.|[^\w.-]+", "_", name) or "_"
-                written = (
-                    declared.get(name) or declared.get(name.rstrip("+*")) or {"schema": {"type": "string"}}
-                )
+                written = declared.get(name) or folded.get(name.casefold()) or {"schema": {"type": "string"}}
                 chosen[name] = self.add_parameter(
                     {**written, "name": name, "in": "path", "required": True}, legal
                 )

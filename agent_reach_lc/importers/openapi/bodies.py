@@ -88,7 +88,10 @@ def _schema_of(media: dict[str, Any], arguments: Arguments) -> Any:
 
 def _preferred(content: dict[str, dict[str, Any]], arguments: Arguments) -> str:
     """JSON, unless only multipart can carry a file that the body holds."""
-    ranked = sorted(content, key=lambda key: (_KINDS.index(_kind(key)), _essence(key) != _JSON))
+    # A JSON Patch is a list of steps, though documents often give it the schema of the other types.
+    ranked = sorted(
+        content, key=lambda key: (_KINDS.index(_kind(key)), _essence(key) != _JSON, "json-patch" in key)
+    )
     for media_type in ranked[1:]:
         if _kind(media_type) == "multipart":
             alternatives = arguments.cleaner.alternatives

@@ -1,6 +1,7 @@
 """Reads an OpenAPI document, and follows its references as far as they may go."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -30,7 +31,8 @@ class Document:
     """Locations are URLs, with `file:` for files."""
 
     def __init__(self, entry: OpenApiImport, context: ImportContext) -> None:
-        source, folder, self._http_client = entry.openapi, context.folder, context.http_client
+        source, folder = entry.openapi, context.folder
+        self._entry, self._context = entry, context
         try:
             self._allowed = [_location(place, folder).rstrip("/") + "/" for place in entry.allow_refs]
         except ValueError:
@@ -73,8 +75,26 @@ class Document:
     def _read(self, location: str) -> Any:
         is_remote = is_url(location)
         return parse_foreign(
-            decoded(fetch(location, self._http_client)) if is_remote else read_text(_file_of(location))
+            decoded(fetch(location, self._entry, self._context))
+            if is_remote
+            else read_text(_file_of(location))
         )
+
+    @cached_property
+    def schemas(self) -> dict[str, Any]:
+        """The named schemas, by their references."""
+        place = "definitions" if self.root.get("definitions") else "components/schemas"
+        named = self.root.get("definitions") or mapping(self.root.get("components")).get("schemas")
+        return {f"#/{place}/{name}": schema for name, schema in mapping(named).items()}
+
+    @cached_property
+    def subtypes(self) -> dict[str, list[str]]:
+        """For a schema's reference, those of the named schemas that extend it."""
+        found: dict[str, list[str]] = {}
+        for reference, schema in self.schemas.items():
+            for part in listing(mapping(schema).get("allOf")):
+                found.setdefault(str(mapping(part).get("$ref")), []).append(reference)
+        return found
 
     def follow(self, node: Any) -> dict[str, Any]:
         """A parameter, body or path item that may be a reference. What stands beside `$ref` goes on top."""

@@ -91,10 +91,28 @@ def inputs_of(operation: Operation, document: Document) -> tuple[list[dict[str, 
     parameters = [_with_schema(parameter) for parameter in merged.values()]
     in_body = [parameter for parameter in parameters if parameter["in"] in ("body", "formdata")]
     if not in_body:
-        return parameters, document.follow(operation.written.get("requestBody"))
+        return parameters, _with_subtypes(document.follow(operation.written.get("requestBody")), document)
     consumes = listing(operation.written.get("consumes")) or listing(document.root.get("consumes"))
     others = [parameter for parameter in parameters if parameter["in"] not in ("body", "formdata")]
-    return others, _request_body(in_body, [str(media_type) for media_type in consumes])
+    return others, _with_subtypes(
+        _request_body(in_body, [str(media_type) for media_type in consumes]), document
+    )
+
+
+def _with_subtypes(body: dict[str, Any], document: Document) -> dict[str, Any]:
+    """A body that names a base with a `discriminator` may be any schema that extends it."""
+    content = dict(mapping(body.get("content")))
+    for media_type, media in content.items():
+        reference = mapping(mapping(media).get("schema")).get("$ref")
+        if isinstance(reference, str) and (subtypes := document.subtypes.get(reference)):
+            base = mapping(document.resolve(reference))
+            if "discriminator" in base and base.keys().isdisjoint(("oneOf", "anyOf")):
+                options = [{"$ref": name} for name in (*subtypes, reference)]
+                content[media_type] = {
+                    **media,
+                    "schema": {"anyOf": options, "discriminator": base["discriminator"]},
+                }
+    return {**body, "content": content}
 
 
 def _with_schema(parameter: dict[str, Any]) -> dict[str, Any]:

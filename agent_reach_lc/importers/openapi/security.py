@@ -51,6 +51,8 @@ class Security:
     def keys_for(self, operation: Operation, *, takes_token: bool) -> dict[str, Any]:
         """An entry's `auth_ref` and `auth`, where they differ from the import's own. Raises `Unimportable`."""
         options = self._options(operation)
+        if not options and not takes_token and self._is_unstated(operation):
+            options = [{name: []} for name in self._schemes]
         if not options:
             is_public = operation.written.get("security") in ([], [{}]) and not takes_token
             return {"auth_ref": False} if is_public else {}
@@ -63,7 +65,7 @@ class Security:
         if len(together := [key for key in option if key in named]) > 1:
             raise Unimportable(
                 f"it needs {' and '.join(together)} together, but a tool has one credential. "
-                "Send the other with defaults.endpoint.headers."
+                "Name one here, and send the other in the headers or query of defaults."
             )
         reference, scheme = named.get(name) or self._entry.auth_ref, self._scheme(name)
         if not reference:
@@ -105,6 +107,10 @@ class Security:
     def _options(self, operation: Operation) -> list[dict[Any, Any]]:
         written = operation.written.get("security", self._document.root.get("security"))
         return [option for option in map(mapping, listing(written)) if option]
+
+    def _is_unstated(self, operation: Operation) -> bool:
+        """Many documents declare a scheme and never say where it applies."""
+        return "security" not in operation.written and "security" not in self._document.root
 
     def _scheme(self, name: Any) -> dict[str, Any]:
         return self._document.follow(self._schemes.get(name))
