@@ -11,7 +11,7 @@ import typer
 from agent_reach_lc.cli import options
 from agent_reach_lc.cli.console import fail, say, say_json
 
-_KINDS = "route, calls, arguments, result, prompt, answer or tokens"
+_KINDS = "route, calls, arguments, request, result, prompt, answer or tokens"
 
 
 def replay(

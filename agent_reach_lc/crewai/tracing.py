@@ -4,6 +4,8 @@ The handlers run inline, on the thread that emits, so a span is open before anyt
 which no agent has a registry tool is forgotten when it ends.
 """
 
+import ast
+import contextlib
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -160,8 +162,21 @@ def _dicts(calls: Any) -> list[dict[str, Any]]:
     return [call for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
 
 
+def _restored(value: Any) -> Any:
+    """CrewAI's events give deeply nested arguments as their `repr`, which a replay could not call a tool with."""
+    if isinstance(value, dict):
+        # OpenAI's are one JSON text, and so are whole.
+        return {key: inner if key == "function" else _restored(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_restored, value))
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            return parsed if repr(parsed := ast.literal_eval(value)) == value else value
+    return value
+
+
 def _model_ended(llm: Any, event: Any) -> None:
-    usage, calls = UsageMetrics.from_provider_dict(event.usage), _dicts(event.response)
+    usage, calls = UsageMetrics.from_provider_dict(event.usage), _restored(_dicts(event.response))
     _close(
         ("model", id(llm)),
         output=messages.message("assistant", None if calls else event.response, calls),

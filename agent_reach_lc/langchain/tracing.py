@@ -31,6 +31,7 @@ _MAX_OPEN_RUNS = 100_000
 _spans: dict[UUID, OpenSpan] = {}
 """For each run under way, its own span or the one that holds it."""
 _own: set[UUID] = set()
+_under_way: WeakKeyDictionary[spans.Run, set[UUID]] = WeakKeyDictionary()
 _offered: WeakKeyDictionary[Recorder, set[tuple[str, str]]] = WeakKeyDictionary()
 
 
@@ -119,7 +120,7 @@ class _Tracer(BaseCallbackHandler):
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **more: Any) -> None:
         if span := _close(run_id, more):
             span.set(output=answer_in(outputs))
-            span.end()
+            _end(span, None)
 
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
@@ -177,7 +178,7 @@ class _Tracer(BaseCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
         if span := _close(run_id, more):
             # A consumer that has read enough of a stream closes it.
-            span.end(None if isinstance(error, GeneratorExit) else error)
+            _end(span, None if isinstance(error, GeneratorExit) else error)
 
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
 
@@ -194,6 +195,7 @@ def _remember(run_id: UUID, span: OpenSpan) -> None:
         for oldest in list(_spans)[: _MAX_OPEN_RUNS // 2]:
             _close(oldest, {})
     _spans[run_id] = span
+    _under_way.setdefault(span.run, set()).add(run_id)
 
 
 def _open(run_id: UUID, kind: Kind, name: str, parent: OpenSpan | None) -> OpenSpan:
@@ -205,8 +207,10 @@ def _open(run_id: UUID, kind: Kind, name: str, parent: OpenSpan | None) -> OpenS
 
 def _close(run_id: UUID, more: Mapping[str, Any]) -> OpenSpan | None:
     """The run's span, if it has one of its own."""
-    span = _spans.pop(run_id, None)
-    if span is None or run_id not in _own:
+    if (span := _spans.pop(run_id, None)) is None:
+        return None
+    _under_way.get(span.run, set()).discard(run_id)
+    if run_id not in _own:
         return None
     _own.discard(run_id)
     if more.get("inputs") is not None:  # A streamed run knows its input only at its end.
@@ -214,6 +218,15 @@ def _close(run_id: UUID, more: Mapping[str, Any]) -> OpenSpan | None:
     if span.is_local_root and span.run.recorder is None:
         _claim_by_tools(span)
     return span
+
+
+def _end(span: OpenSpan, error: BaseException | None) -> None:
+    """LangChain never says that a cancelled tool has ended, so a run that is cut short or is not ours ends it."""
+    if span.is_local_root and (error or span.run.recorder is None):
+        for run_id in list(_under_way.get(span.run, ())):
+            if unended := _close(run_id, {}):
+                unended.end(error)
+    span.end(error)
 
 
 def _start_model(

@@ -27,8 +27,7 @@ from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Attempt, Next, ReachRequest, ReachResponse, Stage, Upstream
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.replay.cases import Reply, Step
-from agent_reach_lc.replay.playback import NO_RECORDING, OUTSIDE, Playback, strays
-from agent_reach_lc.shaping.text import refusal
+from agent_reach_lc.replay.playback import NO_RECORDING, Playback
 from agent_reach_lc.tracing.spans import diverted
 
 # Only stages that are named here run, so a new one that queues, asks or counts is left out by default.
@@ -52,8 +51,7 @@ _DECIDED_AGAIN = frozenset(
 
 
 async def refuse_stray(request: ReachRequest, services: Services) -> ReachResponse:
-    strays.append(str(request.tool_id))
-    return refusal("replay_running", OUTSIDE)
+    return replay.refuse(str(request.tool_id))
 
 
 async def answer(playback: Playback, request: ReachRequest, services: Services) -> ReachResponse:
@@ -75,7 +73,8 @@ class _Replayed:
         def built(wanted: tuple[object, ...]) -> list[Stage | None]:
             return [build(self._tool, self._services) for build in STAGES if build in wanted]
 
-        stages = filter(None, [*built(_BEFORE), self._look_up, *built(_AFTER), replay.keep_reply])
+        keep = replay.keeper_of(self._tool, self._services)
+        stages = filter(None, [*built(_BEFORE), self._look_up, *built(_AFTER), keep])
         last: Next = self._next_reply
         return reduce(lambda call, stage: partial(_run, stage, call), reversed(list(stages)), last)
 

@@ -62,6 +62,7 @@ class Step(Record):
 
     Attributes:
         under: The number of the step, a tool of the user's own, within which this one was taken.
+        request: How the call was sent, and its arguments after `bind`, defaults and the request adapter.
         result: What the model saw of a call.
         replies: None stands for one that was too large to keep.
         prompt_from: In a file, how many messages the prompt shares with the last model step's.
@@ -78,6 +79,7 @@ class Step(Record):
     caller: Circumstances = Field(default_factory=Circumstances)
     is_write: bool = False
     fallback_for: str | None = None
+    request: dict[str, Any] = Field(default_factory=dict)
     replies: list[Reply | None] = Field(default_factory=list)
     served: Reply | None = None
     handle: str | None = None
@@ -181,7 +183,7 @@ def _step_of(span: Span, under: int | None) -> Step:
             "result": content.get("output", ""),
             "is_write": facts.get("write", False),
             **{name: facts.get(name) for name in ("fallback_for", "handle")},
-            **{name: content[name] for name in content.keys() & {"caller", "replies", "served"}},
+            **{name: content[name] for name in content.keys() & {"caller", "request", "replies", "served"}},
         }
     return Step.model_validate({**step, "score": facts.get("score")})
 

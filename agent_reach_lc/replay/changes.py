@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any, TypeAlias
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.pipeline.replay_request import SERVICE
 from agent_reach_lc.replay.cases import Case, Message, ReplayError, Step
 from agent_reach_lc.replay.report import Change
 from agent_reach_lc.shaping.tokens import estimate_tokens
@@ -29,7 +30,7 @@ class Comparison:
 
     def changes(self, old: Case, new: Case, *, counts_real_tokens: bool) -> list[Change]:
         calls = list(self._calls(old.steps, new.steps))
-        has_new_results = any(change.kind != "calls" for change in calls)
+        has_new_results = any(change.kind in ("arguments", "result") for change in calls)
         found = [*_route(old.steps, new.steps), *calls, *self._prompts(old.steps, new.steps, has_new_results)]
         if old.status != new.status:
             found.append(Change("answer", "the run's status", old.status, new.status))
@@ -59,14 +60,24 @@ class Comparison:
                 yield Change(
                     "arguments", was.name, *_differing(*(jsontext.dumps(s.arguments) for s in (was, now)))
                 )
-            elif (before := self._text(was.result)) != (after := self._text(now.result)):
-                yield Change("result", f"what the model saw of {was.name}", *_differing(before, after))
+            else:
+                yield from self._requests(was, now)
+                if (before := self._text(was.result)) != (after := self._text(now.result)):
+                    yield Change("result", f"what the model saw of {was.name}", *_differing(before, after))
         for agent in dict.fromkeys(step.agent for step in old):
             orders = [[s for s in steps if s.is_write and s.agent == agent] for steps in (old, new)]
             first, second = (list(map(identity, order)) for order in orders)
             if first != second and sorted(first) == sorted(second):
                 was_order, new_order = (", ".join(step.name for step in order) for order in orders)
                 yield Change("calls", "the order of the writes", was_order, new_order)
+
+    def _requests(self, was: Step, now: Step) -> Iterator[Change]:
+        """A call that the cache or the ledger answered has none."""
+        for part in {**was.request, **now.request} if was.request and now.request else ():
+            old, new = was.request.get(part), now.request.get(part)
+            if old != new and (before := self._text(old)) != (after := self._text(new)):
+                shown = _differing(before or "(none)", after or "(none)")
+                yield Change("request", f"the {part} of {was.name}", *shown, is_regression=part != SERVICE)
 
     def _prompts(self, old: Sequence[Step], new: Sequence[Step], has_new_results: bool) -> Iterator[Change]:
         def identity(step: Step) -> str:

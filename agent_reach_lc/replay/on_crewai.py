@@ -1,4 +1,4 @@
-"""For the length of a replay, takes the place of CrewAI's models and of tools that no registry has.
+"""In a replay, takes the place of CrewAI's models and of tools that no registry has.
 
 Subclasses override the methods in question, and providers' classes are imported on demand, so the look-up of
 the methods is caught and not the methods themselves.
@@ -20,28 +20,34 @@ from crewai.utilities.string_utils import sanitize_tool_name
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.crewai import tracing
-from agent_reach_lc.pipeline.replay import under_way
-from agent_reach_lc.replay.playback import current, is_ours, playing
+from agent_reach_lc.pipeline.replay import is_replaying
+from agent_reach_lc.replay.playback import current, is_ours
+from agent_reach_lc.shaping.tokens import approximate_tokens
 from agent_reach_lc.tracing.spans import innermost
+
+_COUNT = "get_input_tokens_count"
+
+
+@functools.cache
+def guard_tools() -> None:
+    """For good, as a replay's thread may outlive it. Outside a replay a tool runs as ever."""
+    tracing.install()
+    for kind, names in ((BaseTool, ("_run", "_arun", "func")), (CrewStructuredTool, ("func",))):
+        kind.__getattribute__ = _catching(names, _tool_body)  # type: ignore[method-assign]
 
 
 @contextlib.contextmanager
-def standing_in(*, for_models: bool) -> Iterator[None]:
-    tracing.install()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(_catching(BaseTool, ("_run", "_arun", "func"), _tool_body))
-        stack.enter_context(_catching(CrewStructuredTool, ("func",), _tool_body))
-        if for_models:
-            stack.enter_context(_catching(BaseLLM, ("call", "acall"), _model_call))
+def recorded_models() -> Iterator[None]:
+    with patch.object(BaseLLM, "__getattribute__", _catching(("call", "acall", _COUNT), _model_call)):
         yield
 
 
-def _catching(kind: type, names: tuple[str, ...], swap: Callable[[Any, str, Any], Any]) -> Any:
+def _catching(names: tuple[str, ...], swap: Callable[[Any, str, Any], Any]) -> Any:
     def look_up(owner: Any, name: str) -> Any:
         found = object.__getattribute__(owner, name)
-        return swap(owner, name, found) if name in names else found
+        return swap(owner, name, found) if name in names and is_replaying() else found
 
-    return patch.object(kind, "__getattribute__", look_up)
+    return look_up
 
 
 def _tool_body(tool: Any, method: str, real: Any) -> Any:
@@ -53,7 +59,7 @@ def _tool_body(tool: Any, method: str, real: Any) -> Any:
     @functools.wraps(real)
     def body(*args: Any, **arguments: Any) -> Any:
         # CrewAI may keep this function beyond the replay.
-        if not (under_way.answer or playing.get()) or {name, tool.name} & set(current(name).run_tools):
+        if not is_replaying() or {name, tool.name} & set(current(name).run_tools):
             return real(*args, **arguments)
         result = current(name).tool_result(innermost(), name)
         return _later(lambda: result) if method == "_arun" else result
@@ -66,6 +72,8 @@ async def _later(work: Callable[[], Any]) -> Any:
 
 
 def _model_call(llm: Any, method: str, real: Any) -> Any:
+    if method == _COUNT:  # A provider's own asks its server, and sends the prompt there.
+        return lambda messages, *args, **options: approximate_tokens(str(messages))
     call = functools.partial(_reply, llm)
     return call if method == "call" else lambda *args, **options: _later(lambda: call(*args, **options))
 

@@ -1,14 +1,16 @@
-"""For the length of a replay, takes the place of LangChain's models and of tools that no registry has."""
+"""In a replay, takes the place of LangChain's models and of tools that no registry has."""
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest.mock import patch
 
 from langchain_core.language_models import BaseChatModel, BaseLLM
-from langchain_core.messages import AIMessage
-from langchain_core.outputs import ChatGeneration, ChatResult, Generation, LLMResult
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, Generation, LLMResult
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -16,33 +18,53 @@ from pydantic import BaseModel
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.langchain import tracing
+from agent_reach_lc.pipeline.replay import is_replaying
 from agent_reach_lc.replay.playback import NoRecording, current, is_ours
 from agent_reach_lc.tracing.spans import innermost
 
 
-@contextlib.contextmanager
-def standing_in(*, for_models: bool) -> Iterator[None]:
+@functools.cache
+def guard_tools() -> None:
+    """For good, as a replay's thread may outlive it. Outside a replay a tool runs as ever."""
     tracing.install()
-    run, arun = BaseTool.run, BaseTool.arun
+    for name in ("run", "arun"):
+        setattr(BaseTool, name, _on(_disarmed, getattr(BaseTool, name)))
+
+
+@contextlib.contextmanager
+def recorded_models() -> Iterator[None]:
     swaps: list[tuple[type, str, Any]] = [
-        (BaseTool, "run", lambda tool, *args, **options: run(_disarmed(tool), *args, **options)),
-        (BaseTool, "arun", lambda tool, *args, **options: arun(_disarmed(tool), *args, **options)),
+        # A chat model that does not stream ends in one of these, whichever way it is called.
+        (BaseChatModel, "_should_stream", lambda *args, **options: False),
+        (BaseChatModel, "_generate_with_cache", _chat_reply),
+        (BaseChatModel, "_agenerate_with_cache", _awaitable(_chat_reply)),
+        (BaseChatModel, "_iter_v2_events", _on(_streaming_recorded, BaseChatModel._iter_v2_events)),
+        (BaseChatModel, "_aiter_v2_events", _on(_streaming_recorded, BaseChatModel._aiter_v2_events)),
+        (BaseLLM, "stream", Runnable.stream),
+        (BaseLLM, "astream", Runnable.astream),
+        (BaseLLM, "_generate_helper", _completions),
+        (BaseLLM, "_agenerate_helper", _acompletions),
     ]
-    if for_models:
-        swaps += [
-            # Every way to call a chat model ends in these two, once it does not stream.
-            (BaseChatModel, "_should_stream", lambda *args, **options: False),
-            (BaseChatModel, "_generate_with_cache", _chat_reply),
-            (BaseChatModel, "_agenerate_with_cache", _awaitable(_chat_reply)),
-            (BaseLLM, "stream", Runnable.stream),
-            (BaseLLM, "astream", Runnable.astream),
-            (BaseLLM, "_generate_helper", _completions),
-            (BaseLLM, "_agenerate_helper", _acompletions),
-        ]
     with contextlib.ExitStack() as stack:
         for swap in swaps:
             stack.enter_context(patch.object(*swap))
         yield
+
+
+def _on(stand_in: Callable[[Any], Any], method: Any) -> Any:
+    """The method, called on a stand-in for its object."""
+
+    def call(owner: Any, /, *args: Any, **options: Any) -> Any:
+        return method(stand_in(owner), *args, **options)
+
+    async def acall(owner: Any, /, *args: Any, **options: Any) -> Any:
+        return await call(owner, *args, **options)
+
+    return functools.wraps(method)(acall if inspect.iscoroutinefunction(method) else call)
+
+
+def _streaming_recorded(model: BaseChatModel) -> BaseChatModel:
+    return RecordedTextModel()
 
 
 def _awaitable(function: Any) -> Any:
@@ -54,7 +76,7 @@ def _awaitable(function: Any) -> Any:
 
 def _disarmed(tool: BaseTool) -> BaseTool:
     """A copy that checks its arguments and tells the callbacks as ever, but whose body is the recording."""
-    if is_ours(tool):
+    if not is_replaying() or is_ours(tool):
         return tool
     playback = current(tool.name)
     if tool.name in playback.run_tools:
@@ -105,7 +127,7 @@ async def _acompletions(model: Any, prompts: Any, stop: Any, run_managers: Any, 
 
 
 class RecordedTextModel(BaseChatModel):
-    """For a router or a crew that is given no model. Its replies come from `standing_in`."""
+    """For a router or a crew that is given no model. Its replies come from `recorded_models`."""
 
     @property
     def _llm_type(self) -> str:
@@ -113,6 +135,11 @@ class RecordedTextModel(BaseChatModel):
 
     def _generate(self, *args: Any, **options: Any) -> ChatResult:
         raise NoRecording("This model answers only within a replay.")
+
+    def _stream(self, *args: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
+        reply = _chat_reply(self, *args, **options).generations[0].message
+        whole = reply.model_dump(include={"content", "tool_calls", "invalid_tool_calls", "usage_metadata"})
+        yield ChatGenerationChunk(message=AIMessageChunk(**whole))
 
 
 class RecordedModel(RecordedTextModel):

@@ -6,12 +6,12 @@ from contextvars import ContextVar
 from typing import Any
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.pipeline.replay import NOT_FOLLOWED, under_way
 from agent_reach_lc.replay.cases import Case, Step, message_of
-from agent_reach_lc.tracing.scrubbing import Hider, as_json
+from agent_reach_lc.tracing.scrubbing import Hider, as_json, inert
 from agent_reach_lc.tracing.spans import OpenSpan
 
 NO_RECORDING = "The replay has no recording of this call. Nothing was sent."
-OUTSIDE = "A replay is running in this process, and this call is no part of it. Nothing was sent."
 
 
 class NoRecording(Exception):
@@ -37,7 +37,7 @@ class Playback:
         return jsontext.digest(kind, name, self._scrubbed(arguments or {}))
 
     def _scrubbed(self, value: Any) -> Any:
-        return self._hider.masked(jsontext.loads(as_json(value).decode()), set())
+        return self._hider.masked(jsontext.loads(as_json(inert(value)).decode()), set())
 
     def call(self, kind: str, name: str, arguments: Any) -> Step | None:
         """The first unused recording of this very call. A read that is made once more gets its last again."""
@@ -62,7 +62,7 @@ class Playback:
         self._used |= within
 
     def miss(self, name: str, arguments: Any) -> None:
-        self.unrecorded.append(f"{name} {jsontext.shorten(jsontext.dumps(self._scrubbed(arguments)), 300)}")
+        self.unrecorded.append(f"{name} {jsontext.dumps(self._scrubbed(arguments))}")
 
     def tool_result(self, span: OpenSpan | None, name: str) -> str:
         """What a tool of the user's own gave. It raises again what that raised."""
@@ -74,7 +74,8 @@ class Playback:
 
     def model_reply(self, span: OpenSpan | None) -> Step:
         """The reply to the same prompt or, as prompts change, the next that this agent got for this task."""
-        prompt = list(map(message_of, self._scrubbed(span.content.get("input", [])))) if span else []
+        given = jsontext.loads(as_json(inert(span.content.get("input", []) if span else [])).decode())
+        prompt = list(map(message_of, self._hider.in_record(given, set())))
         agent, task = span and span.agent, [m.content for m in prompt if m.role == "user"][:1]
         with self._lock:
             models = [(n, step) for n, step in enumerate(self.steps) if step.kind == "model"]
@@ -101,15 +102,13 @@ def _or_raised(step: Step) -> Step:
 
 
 playing: ContextVar[Playback | None] = ContextVar("reach_playing", default=None)
-strays: list[str] = []
-"""What was refused because it came from outside the replay's context."""
 
 
 def current(what: str) -> Playback:
     """Raises `NoRecording` in a thread that did not inherit the replay's context."""
     if (playback := playing.get()) is None:
-        strays.append(what)
-        raise NoRecording(OUTSIDE)
+        under_way.strays.append(what)
+        raise NoRecording(NOT_FOLLOWED)
     return playback
 
 

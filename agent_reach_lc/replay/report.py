@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from agent_reach_lc.viewable import Viewable
 
 ChangeKind: TypeAlias = Literal[
-    "route", "calls", "arguments", "result", "prompt", "answer", "tokens", "unrecorded", "error"
+    "route", "calls", "arguments", "request", "result", "prompt", "answer", "tokens", "unrecorded", "error"
 ]
 
 

@@ -14,7 +14,6 @@ from unittest.mock import patch
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import NOBODY, current_caller
-from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.concurrency.threads import in_thread, submit
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.pipeline import replay
@@ -25,8 +24,6 @@ from agent_reach_lc.replay.cases import Case, ReplayError, Step, case_of
 from agent_reach_lc.replay.changes import Comparison
 from agent_reach_lc.replay.report import CaseResult, Change, ChangeKind, Report
 from agent_reach_lc.replay.sets import ReplaySet, read_set, write_set
-from agent_reach_lc.shaping.text import refusal
-from agent_reach_lc.tasks.intake import Intake
 from agent_reach_lc.tracing import spans
 from agent_reach_lc.tracing.data import Span
 from agent_reach_lc.tracing.parts import trees_of
@@ -122,25 +119,19 @@ def _allowed(allow: list[str], update: bool) -> list[str]:
 def _standing_in(recorded: ReplaySet, *, is_live: bool) -> Iterator[None]:
     from agent_reach_lc.replay import on_langchain
 
-    async def refuse_remote(deliveries: Any, path: str, subject: str, body: Any, *rest: Any) -> Any:
-        playback.strays.append(f"{subject}, through a gateway")
-        return refusal("no_recording", playback.NO_RECORDING)
-
-    async def refuse_job(intake: Any, job: Any, *rest: Any, **options: Any) -> Any:
-        playback.strays.append(f"{job.tool_id}, a job")
-        return refusal("no_recording", playback.NO_RECORDING)
-
     if playback.playing.get():
         raise ReplayError("A replay cannot be started from inside another.")
     with _one_at_a_time, contextlib.ExitStack() as stack:
         stack.enter_context(patch.object(replay.under_way, "answer", calls.refuse_stray))
-        stack.enter_context(patch.object(Deliveries, "deliver", refuse_remote))
-        stack.enter_context(patch.object(Intake, "accept", refuse_job))
-        stack.enter_context(on_langchain.standing_in(for_models=not is_live))
+        frameworks: list[Any] = [on_langchain]
         if "crewai" in sys.modules or any(case.framework == "crewai" for case in recorded.cases):
             from agent_reach_lc.replay import on_crewai
 
-            stack.enter_context(on_crewai.standing_in(for_models=not is_live))
+            frameworks.append(on_crewai)
+        for framework in frameworks:
+            framework.guard_tools()
+            if not is_live:
+                stack.enter_context(framework.recorded_models())
         for name in () if is_live else {*_KEYS} - os.environ.keys():
             os.environ[name] = "replay"
             stack.callback(os.environ.pop, name, None)
@@ -155,7 +146,7 @@ def _play(
     capture = Recorder(Tracing(replay=True, hide=hide))
     capture.export_to(lambda finished, dropped: seen.extend(finished), alone=True)
     capture.met |= {starter.reach.recorder} if starter.reach else set()
-    start, faults, returned = starter.prepare(case), list[Change](), None
+    start, raised, returned = starter.prepare(case), None, None
 
     def run() -> Any:
         spans.diverted.set(capture)
@@ -165,22 +156,29 @@ def _play(
         current_caller.set(starts.caller_of(case.caller) if starter.runs_whole(case) else NOBODY)
         return start()
 
-    playback.strays.clear()
+    replay.under_way.strays.clear()
     try:
         returned = contextvars.copy_context().run(run)
     except Exception as error:
         if case.status != "failed" and not player.unrecorded:
-            faults.append(Change("error", f"{type(error).__name__}: {jsontext.shorten(str(error), 300)}"))
+            raised = f"{type(error).__name__}: {error}"
+    strays = [f"{what}, which the replay could not follow" for what in replay.under_way.strays]
+    # These are shown and saved too, so they go through the recorder, which scrubs them.
+    ending = spans.OpenSpan(capture, "run", "ending", NOBODY, None)
+    ending.content.update(raised=raised, returned=returned, unrecorded=[*player.unrecorded, *strays])
+    ending.end()
     submit(capture.drain).result()  # In a thread, as this one may be running a loop.
-    roots = trees_of(seen)
+    told = next((span.content for span in seen if span.span_id == ending.span_id), {})
+    if "unrecorded" not in told:
+        raise ReplayError(f"What the case {case.name!r} did could not be recorded.")
+    roots = trees_of(span for span in seen if span.span_id != ending.span_id)
     now = case_of(roots) if roots else Case(name=case.name, entry=case.entry)
-    if case.entry == "function" and now.entry != "function":  # The target left out `reach.traces.run`.
-        now.status, now.answer = case.status, None if case.answer is None else jsontext.plain(returned)
-    strays = [f"{what}, which the replay could not follow" for what in playback.strays]
-    return now, [
-        *faults,
-        *(Change("unrecorded", what) for what in dict.fromkeys([*player.unrecorded, *strays])),
-    ]
+    if case.entry == "function" and not any(root.facts.get("entry") == "function" for root in roots[:1]):
+        # The target left out `reach.traces.run`.
+        now.status, now.answer = case.status, None if case.answer is None else told["returned"]
+    faults = [Change("error", jsontext.shorten(told["raised"], 300))] if raised else []
+    missed = dict.fromkeys(jsontext.shorten(what, 400) for what in told["unrecorded"])
+    return now, [*faults, *(Change("unrecorded", what) for what in missed)]
 
 
 def _expected(case: Case, player: playback.Playback, is_whole: bool) -> list[Step]:

@@ -9,13 +9,16 @@ from typing import Any
 from agent_reach_lc import jsontext
 from agent_reach_lc.redaction import Redactor, redactor_for
 from agent_reach_lc.shaping.budget import READ_TOOL
-from agent_reach_lc.tracing.scrubbing import MAX_TEXT, Hider, as_json, clipped, mask
+from agent_reach_lc.tracing.scrubbing import MAX_TEXT, Hider, as_json, clipped, inert, mask
 from agent_reach_lc.tracing.settings import Tracing
 from agent_reach_lc.tracing.spans import OpenSpan, Run
 
 MAX_ECHOES = 1000
 """The values of one run that are looked for outside their own fields."""
 _NOTHING = b"{}"
+_UNKEPT = b'{"error":"[Its content could not be kept.]"}'
+_WITHOUT_FIELDS = {"tools", "replay", "waits"}
+_RECORDS = {"caller", "request", "replies", "served"}
 _FEW = 16
 _WORD = re.compile(rb"[A-Za-z0-9]+")
 _echo_redactor = lru_cache(maxsize=16)(Redactor)
@@ -28,16 +31,29 @@ class Scrubber:
     def scrub(self, spans: Sequence[OpenSpan], secrets: tuple[str, ...]) -> list[bytes]:
         if not self._settings.content:
             return [_NOTHING] * len(spans)
+        try:
+            return self._scrubbed(spans, secrets)
+        except Exception:
+            # Content may be anything, and one span's must not cost the others theirs.
+            half = len(spans) // 2
+            return (
+                self.scrub(spans[:half], secrets) + self.scrub(spans[half:], secrets) if half else [_UNKEPT]
+            )
+
+    def _scrubbed(self, spans: Sequence[OpenSpan], secrets: tuple[str, ...]) -> list[bytes]:
         texts = [self._written(span) for span in spans]
         everything = b"\n".join(texts)
         # Fields first, in every span, so that their values are known wherever else in the run they are.
-        if self._hider.may_apply(everything):
-            found: dict[Run, set[str]] = {}
-            for n, span in enumerate(spans):
-                if self._hider.may_apply(texts[n]):
-                    texts[n] = self._without_fields(span, texts[n], found.setdefault(span.run, set()))
-            for run, met in found.items():
-                run.hidden += tuple(sorted(met - {*run.hidden}))[: max(MAX_ECHOES - len(run.hidden), 0)]
+        found: dict[Run, set[str]] = {}
+        for run, attributes in {span.run: span.attributes for span in spans if span.attributes}.items():
+            # `bind` puts these into URLs, under other names or none.
+            if self._hider.may_apply(written := as_json(inert(dict(attributes)))):
+                self._hider.masked(jsontext.loads(written.decode()), found.setdefault(run, set()))
+        for n, span in enumerate(spans) if self._hider.may_apply(everything) else ():
+            if self._hider.may_apply(texts[n]):
+                texts[n] = self._without_fields(span, texts[n], found.setdefault(span.run, set()))
+        for run, met in found.items():
+            run.hidden += tuple(sorted(met - {*run.hidden}))[: max(MAX_ECHOES - len(run.hidden), 0)]
         if secrets and not redactor_for(secrets).finds(everything.decode()):
             secrets = ()
         for n, span in enumerate(spans):
@@ -50,14 +66,15 @@ class Scrubber:
         return texts
 
     def _written(self, span: OpenSpan) -> bytes:
-        content = span.content
+        # A call's content is JSON of our own making. Any other span's is the user's.
+        content = span.content.copy() if span.kind == "call" else inert(span.content)
         if not self._settings.replay:
             if span.is_sealed:
                 return _NOTHING
             content.pop("caller", None)
         elif span.is_local_root:
             content["replay"] = {"hide": self._settings.hide}
-        if span.kind == "model" and (tools := content.get("tools")):
+        if span.kind == "model" and (tools := span.content.get("tools")):
             named = {definition_of(tool)[0]: tool for tool in tools}
             content["tools"] = list(named)
             if self._settings.replay:
@@ -66,19 +83,17 @@ class Scrubber:
 
     def _without_fields(self, span: OpenSpan, text: bytes, found: set[str]) -> bytes:
         content = jsontext.loads(text.decode())
-        if span.name == READ_TOOL and "output" in content:
+        if span.name == READ_TOOL and "output" in content and not span.facts.get("own"):
             # A query can lift a field's values out from under its name.
             query = str(content.get("input", {}).get("query") or "")
             if any(map(self._hider.is_hidden, re.findall(r"[\w-]+", query))):
                 with contextlib.suppress(ValueError):
                     content["output"] = jsontext.loads(content["output"])
                 content["output"] = mask(content["output"], found)
-        # The names of tools are no fields.
-        masked = {
-            side: value if side in ("tools", "replay", "waits") else self._hider.masked(value, found)
-            for side, value in content.items()
-        }
-        return as_json(masked)
+        for side in content.keys() - _WITHOUT_FIELDS:
+            is_record = span.kind == "model" or side in _RECORDS
+            content[side] = (self._hider.in_record if is_record else self._hider.masked)(content[side], found)
+        return as_json(content)
 
 
 def _possibly_in(text: bytes, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -106,4 +121,4 @@ def definition_of(tool: Any) -> tuple[str, Any, Any]:
 
 
 def _fingerprint(tool: Any) -> str:
-    return jsontext.digest(jsontext.loads(as_json(definition_of(tool)).decode()))[:8]
+    return jsontext.digest(jsontext.loads(as_json(inert(definition_of(tool))).decode()))[:8]

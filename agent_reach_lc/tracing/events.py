@@ -11,6 +11,7 @@ from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.protocol import ReachRequest
 from agent_reach_lc.store.interfaces import Event, History
+from agent_reach_lc.tracing.spans import diverted
 
 logger = logging.getLogger("agent_reach_lc")
 logger.addHandler(logging.NullHandler())
@@ -22,6 +23,8 @@ class Events:
 
     async def emit(self, kind: str, request: ReachRequest, message: str) -> None:
         """Never fails the call, and does not wait for the listener."""
+        if diverted.get():  # What a replay meets has not happened.
+            return
         caller = request.caller
         event = Event(
             kind,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.tracing.scrubbing import as_json, inert
 
 _ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
 # These are kept as tool calls, or are the provider's own business.
@@ -40,10 +41,8 @@ def _text_in(block: Any) -> str:
 
 
 def _as_text(value: Any) -> str:
-    try:
-        return jsontext.dumps(value)
-    except ValueError:
-        return f"<{type(value).__name__}>"
+    kept = inert(value)
+    return kept if type(kept) is str else as_json(kept).decode()
 
 
 def _call(call: Mapping[str, Any]) -> dict[str, Any]:

@@ -77,7 +77,7 @@ class Recorder:
     def after_fork(self) -> None:
         self._queue: list[OpenSpan] = []
         self._weight = self.dropped = self._dropped_in_store = self._dropped_in_sinks = 0
-        self._lock, self._writing = threading.Lock(), threading.Lock()
+        self._lock, self._writing = threading.RLock(), threading.Lock()
         self._hurry, self._idle = threading.Event(), threading.Event()
         self._has_writer = False
 

@@ -2,10 +2,19 @@
 
 import contextlib
 import re
+from collections import deque
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote_plus
+from uuid import UUID
 
+from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
 
 from agent_reach_lc import jsontext
@@ -19,10 +28,14 @@ _ALWAYS = re.compile(
 _ALWAYS_HINTS = (b"passw", b"secret", b"authorization", b"cookie", b"key", b"token")
 _SEPARATORS = re.compile(r"[-_\s]")
 _PATH_STEPS = re.compile(r'[^.\[\]"]+')
-# A field in the middle of text, as JSON or as Python writes it.
-_QUOTED_FIELD = re.compile(
-    r"""(["'])([^"'\n]{1,80})\1\s*:\s*(?=("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\d[\d.]*+))"""
+_LITERAL = r"""(?=(?P<value>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\d[\d.]*+))"""
+# A field in the middle of text, and its mask: in a URL, in JSON or a dict, and in an object's `repr`.
+_FIELDS_IN_TEXT = (
+    (re.compile(r"""[?&](?P<name>[\w.%\[\]-]{1,80})=(?=(?P<value>[^\s&#"'\\]++))"""), MASK),
+    (re.compile(rf"""(["'])(?P<name>[^"'\n]{{1,80}})\1\s*:\s*{_LITERAL}"""), f'"{MASK}"'),
+    (re.compile(rf"(?<![\w?&])(?P<name>\w{{1,80}}+)={_LITERAL}"), f"'{MASK}'"),
 )
+_LEAVES = (str, int, float, bytes, Decimal, date, time, timedelta, UUID, PurePath, Enum)
 # A shorter value is too likely to be in ordinary text too.
 _SHORTEST_ECHO = 4
 _MAX_DEPTH = 64
@@ -53,6 +66,28 @@ def _tamed(value: Any, depth: int) -> Any:
     if isinstance(value, str):
         return jsontext.encodable(value)
     return value if value is None or type(value) in (bool, int, float) else _type_name(value)
+
+
+def inert(value: Any, above: tuple[int, ...] = ()) -> Any:
+    """A copy of a user's value that is safe to write. Pydantic would use up a generator or an open file in it."""
+    if value is None or isinstance(value, _LEAVES):
+        return value
+    if id(value) in above or len(above) > _MAX_DEPTH:
+        return _type_name(value)
+    above += (id(value),)
+    # Each container is copied in one step, as its owner may still be changing it.
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [inert(item, above) for item in list(value)]
+    if isinstance(value, dict):
+        named = list(value.items())
+    elif isinstance(value, BaseModel):
+        unshown = {name for name, one in type(value).model_fields.items() if one.exclude or not one.repr}
+        named = [(name, inner) for name, inner in BaseModel.__iter__(value) if name not in unshown]
+    elif is_dataclass(value) and not isinstance(value, type):
+        named = [(one.name, getattr(value, one.name, None)) for one in fields(value) if one.repr]
+    else:
+        return _type_name(value)
+    return {key if isinstance(key, _LEAVES) else _type_name(key): inert(inner, above) for key, inner in named}
 
 
 def _folded(name: str) -> str:
@@ -96,6 +131,17 @@ class Hider:
             for key, inner in value.items()
         }
 
+    def in_record(self, record: Any, found: set[str]) -> Any:
+        """`masked`, for a message or a reply in our own form, whose keys (`name`, `status`) are no user's fields."""
+        if isinstance(record, list):
+            return [self.in_record(one, found) for one in record]
+        if not isinstance(record, dict):
+            return self.masked(record, found)
+        return {
+            key: (self.in_record if key in ("tool_calls", "error") else self.masked)(inner, found)
+            for key, inner in record.items()
+        }
+
     def _in_rows(self, columns: list[Any], rows: Any, found: set[str]) -> Any:
         hidden = {n for n, name in enumerate(columns) if self.is_hidden(str(name))}
 
@@ -116,13 +162,16 @@ class Hider:
                 parsed = jsontext.loads(text)
                 masked = self.masked(parsed, found, depth + 1)
                 return text if masked == parsed else jsontext.dumps(masked)
-        pieces, done = [], 0
-        for field in _QUOTED_FIELD.finditer(text):
-            if field.start() >= done and self.is_hidden(field[2]):
-                mask(field[3].strip("\"'"), found)
-                pieces += [text[done : field.end()], f'"{MASK}"']
-                done = field.end(3)
-        return "".join([*pieces, text[done:]])
+        for pattern, written in _FIELDS_IN_TEXT:
+            decode = unquote_plus if written == MASK else str
+            pieces, done = [], 0
+            for field in pattern.finditer(text):
+                if field.start() >= done and self.is_hidden(decode(field["name"])):
+                    mask(decode(field["value"].strip("\"'")), found)
+                    pieces += [text[done : field.end()], written]
+                    done = field.end("value")
+            text = "".join([*pieces, text[done:]])
+        return text
 
 
 def _ascii_lower(name: str) -> bytes:

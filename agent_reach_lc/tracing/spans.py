@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _MAX_HELD = 500
 _MAX_SECRETS = 64
 _opened = itertools.count()
-_holding = threading.Lock()
+# Reentrant, as the garbage collector may end an abandoned span at any moment.
+_holding = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_holding.acquire, after_in_parent=_holding.release, after_in_child=_holding.release
@@ -46,8 +47,8 @@ class Run:
     """
 
     __slots__ = (
-        "diverted", "held", "hidden", "is_over", "is_provisional", "lost", "principal", "recorder", "secrets",
-        "trace_id",
+        "__weakref__", "diverted", "held", "hidden", "is_over", "is_provisional", "lost", "principal",
+        "recorder", "secrets", "trace_id",
     )  # fmt: skip
 
     def __init__(self, recorder: "Recorder | None", caller: Caller) -> None:
@@ -112,13 +113,15 @@ class OpenSpan:
     """A step that is being recorded. `facts` are always kept; `content` is scrubbed, and may be turned off.
 
     Attributes:
+        attributes: The principal's. They are not kept, but the values of hidden ones are masked in the run.
         strips: What is under it may see fields that `strip_fields` removes, so none of that content is kept.
         weight: The characters that it holds, if known.
     """
 
     __slots__ = (
-        "agent", "content", "duration_ms", "facts", "has_children", "is_local_root", "is_sealed", "kind", "name",
-        "order", "parent_id", "principal", "recorder", "run", "span_id", "started", "status", "strips", "weight",
+        "agent", "attributes", "content", "duration_ms", "facts", "has_children", "is_local_root", "is_sealed",
+        "kind", "name", "order", "parent_id", "principal", "recorder", "run", "span_id", "started", "status",
+        "strips", "weight",
     )  # fmt: skip
 
     def __init__(
@@ -126,6 +129,7 @@ class OpenSpan:
     ) -> None:
         self.recorder, self.kind, self.name = recorder, kind, name
         self.principal, self.agent = caller.principal_id, caller.agent
+        self.attributes = caller.principal and caller.principal.attributes
         self.span_id, self.started, self.order = new_span_id(), time.time(), next(_opened)
         self.status, self.duration_ms, self.weight = "success", -1.0, 0
         self.has_children = False

@@ -32,7 +32,9 @@ def tallies_of(spans: Iterable[OpenSpan], dropped: int) -> list[Tally]:
         if span.kind != "call" or "target" not in facts:  # A name that a model made up is no tool.
             continue
         day, tool_id = span.started // _DAY_S, span.name
-        counts[day, tool_id, span.status] += 1
+        # A repeat that was held back sent nothing. The write that it repeats is counted as unknown already.
+        is_held = span.status == "unknown" and facts.get("source") == "duplicate"
+        counts[day, tool_id, "failed" if is_held else span.status] += 1
         counts[day, tool_id, round(math.log2(span.duration_ms + 1e-3) * _BUCKETS_PER_DOUBLING)] += 1
         if _COUNTED.isdisjoint(facts):
             continue
@@ -40,6 +42,7 @@ def tallies_of(spans: Iterable[OpenSpan], dropped: int) -> list[Tally]:
             if name in facts:
                 counts[day, tool_id, name] += facts[name]
         if "source" in facts:
+            counts[day, tool_id, "refused"] += is_held
             counts[day, tool_id, facts["source"]] += 1
         if "drift" in facts.get("warnings", ()):
             counts[day, tool_id, "drift"] += 1
