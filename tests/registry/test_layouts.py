@@ -29,7 +29,7 @@ capabilities:
     url: {server.url}/leave
     headers: {{x-unit: north, content-type: application/json}}
     body_template:
-      staffNo: "{{arguments.staff_no}}"
+      staffNo: {{arguments.staff_no}}
       year: "{{arguments.year}}"
       kind: annual
     auth: {{type: oauth2, scope: "hr:leave:read"}}

@@ -97,6 +97,18 @@ class HttpEndpoint(EndpointBase):
             return {**keys, "url": base.strip().rstrip("/") + url}
         return keys
 
+    @field_validator("headers", "query", "body_template", mode="before")
+    @classmethod
+    def _read_unquoted(cls, template: Any) -> Any:
+        """YAML reads `{arguments.name}` without quotes as a mapping, which has no other meaning."""
+        if isinstance(template, list):
+            return [cls._read_unquoted(item) for item in template]
+        if not isinstance(template, dict):
+            return template
+        if list(template.values()) == [None] and str(key := next(iter(template))).startswith("arguments."):
+            return f"{{{key}}}"
+        return {key: cls._read_unquoted(inner) for key, inner in template.items()}
+
     @field_validator("headers")
     @classmethod
     def _check_headers(cls, headers: dict[str, Any]) -> dict[str, Any]:
@@ -253,5 +265,5 @@ def _unquoted(template: Any) -> Iterator[str]:
     if isinstance(template, dict | list):
         for inner in template.values() if isinstance(template, dict) else template:
             if isinstance(inner, dict) and list(inner.values()) == [None]:
-                yield next(iter(inner)).removeprefix("arguments.")
+                yield next(iter(inner))
             yield from _unquoted(inner)
