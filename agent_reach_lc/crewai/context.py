@@ -3,7 +3,7 @@
 from crewai.context import capture_execution_context
 
 from agent_reach_lc.caller import Caller
-from agent_reach_lc.teams.fallback import FIRST_ATTEMPT
+from agent_reach_lc.run_config import FIRST_ATTEMPT
 
 
 def caller_of_task() -> Caller:

@@ -11,10 +11,10 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 
-from agent_reach_lc import jsontext
+from agent_reach_lc import jsontext, run_config
 from agent_reach_lc.caller import Caller, current_caller
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain import context, messages
+from agent_reach_lc.langchain import messages
 from agent_reach_lc.langchain.ordering import OrderedCalls
 from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.offers.agents import Do, agent_offers
@@ -231,7 +231,7 @@ class _Turns(AgentMiddleware[Any, Any, Any]):
 def taken_from(config: RunnableConfig | None) -> tuple[Caller, RunnableConfig]:
     """A config's caller, and the config without it, so that each agent's calls are made as that agent."""
     config = ensure_config(config)
-    caller = context.with_units(context.caller_of(config), config, None)
+    caller = run_config.with_units(run_config.caller_of(config), config, None)
     return caller, {**config, "configurable": {**config.get("configurable", {}), "reach": None}}
 
 

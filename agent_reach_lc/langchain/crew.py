@@ -15,9 +15,9 @@ from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.concurrency.threads import call_user, in_thread
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.langchain.agents import AgentRunner, taken_from
-from agent_reach_lc.langchain.context import can_interrupt
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import TaskEntry
+from agent_reach_lc.run_config import can_interrupt
 from agent_reach_lc.teams.attempt import Attempt
 from agent_reach_lc.teams.contracts import TEXT_KEY, checked_output, format_note
 from agent_reach_lc.teams.crew_base import CrewBase

@@ -11,10 +11,10 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
 from pydantic import PositiveInt, PrivateAttr, model_validator
 
+from agent_reach_lc import run_config
 from agent_reach_lc.caller import Caller, calling_as
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.errors import is_pause
-from agent_reach_lc.langchain import context
 from agent_reach_lc.langchain.callbacks import ReachCallbackHandler
 from agent_reach_lc.langchain.executor_run import ExecutorRun, reach_of
 from agent_reach_lc.langchain.rebinding import Rebinder
@@ -99,7 +99,7 @@ class ReachAgentExecutor(AgentExecutor):
         # A handler given to the constructor would miss the tools' events.
         if handlers := [handler for handler in own if isinstance(handler, ReachCallbackHandler)]:
             config = merge_configs(config, {"callbacks": list(handlers)})
-        return config, context.caller_of(config)
+        return config, run_config.caller_of(config)
 
     # The base class plans a turn and performs it in one generator. Its performing is stubbed out here, so
     # that the generator only plans, and the real method is then called in the right order.

@@ -14,11 +14,12 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from agent_reach_lc import run_config
 from agent_reach_lc.caller import Caller, new_id
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.errors import is_pause
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain import context, messages, tracing
+from agent_reach_lc.langchain import messages, tracing
 from agent_reach_lc.langchain.ordering import OrderedCalls, ToolResult
 from agent_reach_lc.langchain.schemas import HeldToSchemas
 from agent_reach_lc.langchain.stand_ins import Answer, StandIns
@@ -95,7 +96,7 @@ class ReachMiddleware(OrderedCalls):
         if self._search is None:
             return {"reach_task": new_id()}
         requests = messages.requests_of(state["messages"])
-        caller = replace(context.caller_of(get_config()), intent=messages.task_of(state["messages"]))
+        caller = replace(run_config.caller_of(get_config()), intent=messages.task_of(state["messages"]))
         shortlist = await self._search.shortlist(requests, caller, state.get("reach_shortlist", ()))
         return {"reach_task": new_id(), "reach_shortlist": shortlist}
 

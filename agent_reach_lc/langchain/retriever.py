@@ -12,8 +12,8 @@ from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.discovery.documents import Document
 from agent_reach_lc.discovery.ranker import Ranker
-from agent_reach_lc.langchain.context import caller_of
 from agent_reach_lc.langchain.tools import ReachTool
+from agent_reach_lc.run_config import caller_of
 
 
 class ReachToolRetriever:

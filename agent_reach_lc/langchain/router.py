@@ -8,11 +8,11 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
 from pydantic import BaseModel
 
-from agent_reach_lc import jsontext
+from agent_reach_lc import jsontext, run_config
 from agent_reach_lc.caller import calling_as
 from agent_reach_lc.concurrency.bridge import run_sync, sync_twin
 from agent_reach_lc.interface import ReachLike
-from agent_reach_lc.langchain import context, tracing
+from agent_reach_lc.langchain import tracing
 from agent_reach_lc.langchain.agents import AgentRunner, taken_from
 from agent_reach_lc.teams.dispatch import Dispatch
 from agent_reach_lc.teams.routes import Route, Routes, Rules
@@ -177,7 +177,7 @@ class ReachRouter(Runnable[Any, Result]):
                 task_id=task_id,
                 # A graph that resumes tells the agents inside a node apart by the order in which they began.
                 max_parallel=1
-                if context.can_interrupt(config)
+                if run_config.can_interrupt(config)
                 else config.get("max_concurrency") or _MAX_PARALLEL,
                 on_part=lambda part: emit(AddableDict(parts=[part])),
             )

@@ -5,7 +5,6 @@ from typing import Any
 from agent_reach_lc.caller import (
     NOBODY,
     Caller,
-    InContext,
     PrincipalLike,
 )
 from agent_reach_lc.concurrency.bridge import sync_twin
@@ -13,11 +12,12 @@ from agent_reach_lc.finder import Finder
 from agent_reach_lc.pipeline import handles
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
+from agent_reach_lc.run_config import InRun, calling_node, current_config, node_execution
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.tracing.spans import span
 
 
-class Calling(InContext):
+class Calling(InRun):
     _services: Services
     _finder: Finder
 
@@ -33,9 +33,13 @@ class Calling(InContext):
     ) -> ReachResponse:
         """Call a tool. A failed call does not raise: the response says so. `caller` is for adapters."""
         caller = self._caller(caller, principal)
-        response = await self._services.call(
-            ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id or "")
-        )
+        token = calling_node.set(node_execution(current_config()))
+        try:
+            response = await self._services.call(
+                ReachRequest(tool_id, arguments, caller, idempotency_key, trace_id or "")
+            )
+        finally:
+            calling_node.reset(token)
         if response.status == "success":
             await self._finder.note_success(tool_id, caller)
         return response

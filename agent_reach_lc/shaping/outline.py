@@ -3,6 +3,7 @@
 Places are made on demand, so the work follows what is shown and not the size of the result.
 """
 
+import weakref
 from collections import Counter
 from enum import Enum
 from itertools import chain, islice
@@ -39,7 +40,8 @@ class Place:
     ) -> None:
         self.values = values
         self.intent = intent
-        self.parent = parent
+        # Weak, so that a reply is freed at once and not at the next full garbage collection.
+        self._parent = parent and weakref.ref(parent)
         self.step = step
         self.depth: int = parent.depth + 1 if parent else 0
         self.is_repeated: bool = isinstance(step, Each) or bool(parent and parent.is_repeated)
@@ -60,6 +62,10 @@ class Place:
         """For an `Each` place, the positions to show before any other."""
         # Not `cached_property`: on Python 3.11 it holds one lock for all instances and threads.
         self._children: dict[str | Each, Place] | None = None
+
+    @property
+    def parent(self) -> "Place | None":
+        return self._parent() if self._parent else None
 
     @property
     def is_leaf(self) -> bool:

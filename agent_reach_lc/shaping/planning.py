@@ -115,6 +115,7 @@ class _Spending:
         ):
             _, _, action, place = heapq.heappop(self._queue)
             action(place)
+        self._queue.clear()  # Its actions hold this object, which holds the reply.
         return self._plan
 
     def _push(self, priority: float, action: Callable[[Place], None], place: Place) -> None:

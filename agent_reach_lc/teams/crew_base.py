@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
-from agent_reach_lc.caller import Caller, PrincipalLike, WriteMode
+from agent_reach_lc.caller import Caller, PrincipalLike, WriteMode, current_caller
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.registry.crew_changes import Changes
 from agent_reach_lc.registry.loader import Source
+from agent_reach_lc.run_config import in_run
 from agent_reach_lc.teams.crew_models import ModelChoice
 from agent_reach_lc.teams.crew_record import Progress, RunRecord
 from agent_reach_lc.teams.crew_run import CrewRun
@@ -96,7 +97,8 @@ class CrewBase(ABC, Viewable, Generic[Output]):
         """
         if not isinstance(inputs, Mapping | None):
             raise TypeError(f"inputs must be a mapping of names to values, not {type(inputs).__name__}.")
-        caller = Caller.of(principal=principal, writes=writes, trace_id=trace_id)
+        given = Caller.of(principal=principal, writes=writes, trace_id=trace_id)
+        caller = in_run(given.within(current_caller.get()))
         run = CrewRun(self._opened, on_progress)
         self.last_run = run.record
         with run.running(inputs or {}, caller):

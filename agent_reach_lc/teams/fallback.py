@@ -10,12 +10,12 @@ from agent_reach_lc.caller import Caller, calling_as, new_id
 from agent_reach_lc.errors import did_you_mean, is_pause
 from agent_reach_lc.pipeline.journal import Journal
 from agent_reach_lc.registry.agents import AgentEntry
+from agent_reach_lc.run_config import FIRST_ATTEMPT
 from agent_reach_lc.teams.steps import Step, account, steps_of_writes
 from agent_reach_lc.teams.trouble import Trouble, out_of_turns, tool_down
 from agent_reach_lc.tracing.spans import Traced, span
 
 logger = logging.getLogger("agent_reach_lc")
-FIRST_ATTEMPT = "first"
 
 
 def trouble_after(turn: Sequence[Step], *, turns: int, limit: int | None) -> Trouble | None:

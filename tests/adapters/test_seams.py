@@ -8,8 +8,8 @@ from crewai import LLM, Agent, Crew, Task
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import StateGraph
 
+from agent_reach_lc import run_config
 from agent_reach_lc.errors import is_pause
-from agent_reach_lc.langchain import context
 
 STEP = "name_to_tool_map color_mapping inputs intermediate_steps run_manager"
 ACTION = "name_to_tool_map color_mapping agent_action run_manager"
@@ -120,7 +120,7 @@ def test_langgraph_still_shows_a_node_its_runtime_and_checkpointer():
     seen = []
 
     def node(state, config):
-        seen.extend([context.node_execution(config), context.can_interrupt(config)])
+        seen.extend([run_config.node_execution(config), run_config.can_interrupt(config)])
 
     graph = StateGraph(dict).add_node("node", node).set_entry_point("node").compile(InMemorySaver())
     graph.invoke({}, {"configurable": {"thread_id": "1"}})
