@@ -1,10 +1,10 @@
 """Who is calling, and as part of what work. None of this ever comes from the model."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from random import SystemRandom
 from typing import Any, Literal, TypeAlias
 
 WriteMode: TypeAlias = Literal["allow", "dry_run", "deny"]
@@ -12,11 +12,10 @@ MAX_CHAIN = 10
 """How many agents and providers a piece of work may pass through."""
 
 _LOOSEST_FIRST = ("allow", "dry_run", "deny")
-_random_bits = SystemRandom().getrandbits
 
 
 def new_id() -> str:
-    return f"{_random_bits(128):032x}"
+    return os.urandom(16).hex()
 
 
 @dataclass(frozen=True, slots=True)

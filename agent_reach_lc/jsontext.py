@@ -43,7 +43,7 @@ def loads(text: str) -> Any:
 
     Half of a surrogate pair (an emoji cut in two upstream) becomes U+FFFD, as nothing downstream can carry it.
     """
-    if "\\ud" in text or "\\uD" in text:
+    if "\\" in text and ("\\ud" in text or "\\uD" in text):  # One character is far quicker to look for.
         text = _SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     try:
         return _decode_sharing_gil(text) if len(text) > LARGE_TEXT else from_json(encodable(text))

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.concurrency.collector import collector_paused
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import read_body
@@ -21,6 +22,8 @@ from agent_reach_lc.wire import WireError, WireReply, WireRequest
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^";,<]*\s)?next(?![\w-])', re.IGNORECASE)
+# Collections took almost half of the time for a reply of 20 MB.
+_read_large_body = collector_paused()(read_body)
 
 
 class _NotFollowed(Exception):
@@ -92,7 +95,7 @@ class HttpConnector:
                 message = f"The reply is larger than {self._max_bytes:,} bytes. Ask for less."
                 fault = ReachResponse.failure("reply_too_large", message, no_effect=False)
             elif len(reply.body) > jsontext.LARGE_TEXT:
-                data, attempt.reply_text = await in_thread(read_body, reply.body, content_type)
+                data, attempt.reply_text = await in_thread(_read_large_body, reply.body, content_type)
             else:
                 data, attempt.reply_text = read_body(reply.body, content_type)
         except ValueError:

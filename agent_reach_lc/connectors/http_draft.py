@@ -62,7 +62,7 @@ class Draft:
 
 
 def escape(text: str) -> str:
-    return quote(text, safe="")
+    return text if text.isalnum() and text.isascii() else quote(text, safe="")
 
 
 def query_of(pairs: Iterable[tuple[str, str]]) -> list[str]:

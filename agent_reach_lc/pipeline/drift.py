@@ -6,7 +6,7 @@ import threading
 from agent_reach_lc import jsontext
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.pipeline.services import Services
-from agent_reach_lc.pipeline.shapes import ESTABLISHED, Sighting, Snapshot, sight
+from agent_reach_lc.pipeline.shapes import ESTABLISHED, Outline, Sighting, Snapshot, outline, sight
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 
@@ -27,7 +27,7 @@ class _Drift:
         # A new example starts a new snapshot, which is how an owner accepts a changed contract.
         self._key = f"{tool.tool_id} {jsontext.digest(tool.output_example)[:8]}"
         self._snapshot: Snapshot | None = None
-        self._last: Sighting | None = None
+        self._last: tuple[Outline, Sighting] = ({}, sight({}))
         self._repeats = 0
         self._saved: str | None = None
         self._lock = threading.Lock()
@@ -36,8 +36,12 @@ class _Drift:
         response = await call(request)
         if response.status != "success" or type(response.data) not in (dict, list):
             return response
-        reply = sight(response.data)
-        self._repeats, self._last = (self._repeats + 1 if reply == self._last else 0), reply
+        places, (last_places, last) = outline(response.data), self._last
+        reply = last if places == last_places else sight(places)
+        self._repeats, self._last = (
+            (self._repeats + 1 if reply is last or reply == last else 0),
+            (places, reply),
+        )
         if self._repeats <= ESTABLISHED:  # After that, the same shape teaches nothing more.
             with contextlib.suppress(StoreError):
                 await self._compare(reply, request, response)

@@ -2,8 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 _MAX_DEPTH = 5
 _MAX_PATHS = 400
@@ -18,6 +17,9 @@ _FIELD_NAME = re.compile(r"[^\W\d](?:[^\W\d]|[.-])*\d{0,2}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\da-zA-Z_]+")
 _SEPARATOR = "\x1f"
 
+Outline: TypeAlias = dict[str, set[tuple[str, ...]]]
+"""For each place in a reply, the keys of the objects sampled there. It is quick to make and to compare."""
+
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
@@ -28,22 +30,32 @@ class Sighting:
     objects: frozenset[str]
 
 
-def sight(value: Any) -> Sighting:
-    always: set[str] = set()
-    sometimes: set[str] = set()
-    objects: set[str] = set()
-    pending = [("", [value], 0)]
+def outline(value: Any) -> Outline:
+    places: Outline = {}
+    pending, room = [("", [value], 0)], _MAX_PATHS
     for path, values, depth in pending:
-        found = _objects_in(values, 2)
-        if not found or len(always) + len(sometimes) > _MAX_PATHS:
+        if room < 0 or not (found := _objects_in(values, 2)):
             continue
-        objects.add(path)
-        for key in {key: None for item in found for key in islice(item, _MAX_KEYS)}:
-            inner = [item[key] for item in found if key in item]
-            (always if len(inner) == len(found) else sometimes).add(child := path + _SEPARATOR + key)
-            if depth < _MAX_DEPTH and any(type(item) in (dict, list) for item in inner):
-                pending.append((child, inner, depth + 1))
-    return Sighting(frozenset(always), frozenset(sometimes), frozenset(objects))
+        places[path] = keys = set(map(tuple, found))
+        room -= len(set().union(*keys))
+        below: dict[str, list[Any]] = {}
+        for item in found if depth < _MAX_DEPTH else ():
+            for key, inner in item.items():
+                if type(inner) is dict or type(inner) is list:
+                    below.setdefault(key, []).append(inner)
+        for key, nested in below.items():
+            pending.append((path + _SEPARATOR + key, nested, depth + 1))
+    return places
+
+
+def sight(places: Outline) -> Sighting:
+    always: set[str] = set()
+    present: set[str] = set()
+    for path, objects in places.items():
+        fields = [{path + _SEPARATOR + key for key in keys} for keys in objects]
+        always |= set.intersection(*fields)
+        present.update(*fields)
+    return Sighting(frozenset(always), frozenset(present - always), frozenset(places))
 
 
 def _objects_in(values: list[Any], depth: int) -> list[dict[str, Any]]:
@@ -67,7 +79,7 @@ class Snapshot:
     @classmethod
     def of_example(cls, example: Any) -> "Snapshot":
         snapshot = cls()
-        snapshot.compare(sight(example))
+        snapshot.compare(sight(outline(example)))
         snapshot.seen = {path: ESTABLISHED if count > 0 else count for path, count in snapshot.seen.items()}
         return snapshot
 

@@ -42,6 +42,8 @@ def has_lost_its_sender(record: WriteRecord, now: float) -> bool:
 
 def decide(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
     """The verdict, and the records to save."""
+    if not earlier:
+        return Verdict("send", write), [write]
     orphans = [r for r in earlier if has_lost_its_sender(r, write.started) or _is_taken_over(r, write)]
     for record in orphans:
         record.state, record.may_have_landed = "unknown", True
