@@ -27,6 +27,7 @@ import speed_report
 import upstream
 import yaml
 from mcp_calls import free_port, started, url_when_up
+from speed_model import CALLS_IN_A_RUN
 from speed_report import FASTMCP, HAND, OURS, UTCP, Results
 
 SIZES = {"200 B": 200, "200 KB": 200_000, "20 MB": 20_000_000}
@@ -49,6 +50,10 @@ WAYS = {
     "gateway": ("Gateway", [FASTMCP], SMALL + LARGE[:1] + CROWDED),
 }
 PARTS = (*WAYS, "registries", "cli")
+NOTES = f"""Hand-written is a function on pooled httpx: bare beside `invoke`, and otherwise in the framework's stock classes.
+A run is {CALLS_IN_A_RUN} calls by a scripted model that takes no time. The peers pass a large reply on whole, and
+Agent-Reach fits it to a token budget and keeps the rest.
+"""
 Endpoints = dict[str, tuple[str, str]]
 Players = dict[str, subprocess.Popen[str]]
 
@@ -117,7 +122,7 @@ def time_registries(everyone: Players, folder: Path) -> Iterator[tuple[str, dict
         yield f"A file of {count:,} tools", take_turns(players, 3 if count < 10_000 else 1, *order)
 
 
-def time_commands(folder: Path) -> Iterator[tuple[str, dict[str, float]]]:
+def time_commands(folder: Path, is_cpu: bool) -> Iterator[tuple[str, dict[str, float]]]:
     reach = ["-m", "agent_reach_lc"]
     call = ["call", "read_200", '{"city": "Hangzhou"}', "-r", str(folder / "calls.yaml")]
     commands = {
@@ -130,13 +135,16 @@ def time_commands(folder: Path) -> Iterator[tuple[str, dict[str, float]]]:
             for n in REGISTRIES
         },
     }
+    # An installed package has its bytecode, so it is kept here whatever the shell says.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    clock = (lambda: sum(os.times()[2:4])) if is_cpu else time.perf_counter
     for label, command in commands.items():
         taken: list[float] = []
-        while len(taken) < 5 and sum(taken) < 3:
-            began = time.perf_counter()
-            subprocess.run([sys.executable, *command], check=True, capture_output=True)
-            taken.append(time.perf_counter() - began)
-        yield label, {OURS: statistics.median(taken)}
+        while len(taken) < 6 and sum(taken[1:]) < 2:
+            began = clock()
+            subprocess.run([sys.executable, *command], check=True, capture_output=True, env=env)
+            taken.append(clock() - began)
+        yield label, {OURS: statistics.median(taken[1:])}
 
 
 def start_gateways(stack: contextlib.ExitStack, folder: Path, options: argparse.Namespace) -> None:
@@ -176,12 +184,12 @@ def measure(options: argparse.Namespace, folder: Path, stack: contextlib.ExitSta
     if ways := [way for way in WAYS if way in parts]:
         rows = (row for way in ways for row in time_calls(way, players, options.rounds))
         results |= speed_report.table("One call", rows)
-        print(f"A run is {speed_contenders.CALLS_IN_A_RUN} calls by a scripted model that takes no time.\n")
+        print(NOTES)
     if "registries" in parts:
         results |= speed_report.table("From a file to tools", time_registries(players, folder))
         print("Agent-Reach reads a YAML registry, and the peers the same tools as OpenAPI in JSON.\n")
     if "cli" in parts:
-        results |= speed_report.table("A new process", time_commands(folder), [OURS])
+        results |= speed_report.table("A new process", time_commands(folder, options.cpu), [OURS])
     return results
 
 
@@ -190,10 +198,12 @@ def main() -> None:
     parser.add_argument("--fastmcp-python", help="An interpreter that has FastMCP and LangChain.")
     parser.add_argument("--utcp-python", help="An interpreter that has UTCP and its LangChain adapters.")
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--store", help="The store for local calls. By default it is in memory.")
     parser.add_argument("--cpu", action="store_true", help="The caller's CPU time, for a busy machine.")
     options = parser.parse_args()
+    if options.cpu:
+        print("Times are the caller's CPU time. A gateway's own work is not counted.\n")
     os.environ["SPEED_CLOCK"] = "cpu" if options.cpu else "wall"
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -6,7 +6,6 @@ A contender reads a round from each line of its input, and prints the seconds th
 import asyncio
 import functools
 import inspect
-import itertools
 import json
 import logging
 import os
@@ -17,38 +16,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ORDERS = itertools.count()
-CALLS_IN_A_RUN = 3
+from speed_model import ORDERS, scripted_model, tool_call
+
 clock = time.process_time if os.environ.get("SPEED_CLOCK") == "cpu" else time.perf_counter
 Call = Callable[[dict[str, Any]], Any]
 """Takes the arguments, and gives (or gives an awaitable of) the result."""
-
-
-def tool_call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "tool_call", "id": f"call_{next(ORDERS)}", "name": name, "args": arguments}
-
-
-def scripted_model(name: str, arguments: dict[str, Any]) -> Any:
-    """Calls the tool a few times, one turn each, and answers with the last result. It takes no time."""
-    from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import AIMessage
-    from langchain_core.outputs import ChatGeneration, ChatResult
-
-    class Scripted(BaseChatModel):
-        _llm_type = "scripted"
-
-        def bind_tools(self, tools: Any, **options: Any) -> Any:
-            return self
-
-        def _generate(self, messages: Any, *more: Any, **options: Any) -> ChatResult:
-            results = [message for message in messages if message.type == "tool"]
-            if len(results) < CALLS_IN_A_RUN:
-                reply = AIMessage("", tool_calls=[tool_call(name, {**arguments, "days": next(ORDERS)})])
-            else:
-                reply = AIMessage(results[-1].text[:1000])
-            return ChatResult(generations=[ChatGeneration(message=reply)])
-
-    return Scripted()
 
 
 class LangChainUser:
@@ -199,7 +171,10 @@ class FastMcp(LangChainUser):
         return await self.through(self.server, name)
 
     async def tool(self, name: str) -> Any:
-        from langchain.mcp import MCPAdapter
+        from langchain_core._api import suppress_langchain_beta_warning
+
+        with suppress_langchain_beta_warning():
+            from langchain.mcp import MCPAdapter
 
         self.adapter = await MCPAdapter(self.server).__aenter__()
         return next(tool for tool in await self.adapter.list_tools() if tool.name == name)
