@@ -123,6 +123,8 @@ def read_text(path: Path) -> str:
 def decoded(content: bytes) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise Unreadable(None, f"The file is larger than {MAX_FILE_BYTES >> 20} MB.")
+    if content.count(b",") > MAX_VALUES:  # Found before any of them is built.
+        raise Unreadable(None, f"The file holds more than {MAX_VALUES:,} values.")
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

@@ -62,9 +62,9 @@ def test_aliases_of_a_long_text_count_by_its_length():
         documents.parse_foreign(f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 200}]")
 
 
-@pytest.mark.parametrize("name", ["r.yaml", "r.json"])
-def test_a_file_has_a_most_of_values(tmp_path, monkeypatch, name):
+@pytest.mark.parametrize(("name", "text"), [("r.yaml", "- 1\n" * 60), ("r.json", str([1] * 60))])
+def test_a_file_of_too_many_values_is_refused(tmp_path, monkeypatch, name, text):
     monkeypatch.setattr(documents, "MAX_VALUES", 50)
-    (tmp_path / name).write_text(str([1] * 60))
+    (tmp_path / name).write_text(text)
     with pytest.raises(RegistryError, match="more than 50 values"):
         Reach.from_registry(tmp_path / name)
