@@ -94,6 +94,8 @@ class PooledWire:
                 url,
                 headers=request.headers,
                 data=request.body,
+                # aiohttp would give a missing body a type. Skipping has a cost, which a GET need not pay.
+                skip_auto_headers=None if request.body or request.method == "GET" else ("content-type",),
                 allow_redirects=False,
                 proxy=self._proxy_for(url) if self._proxies else None,
                 ssl=self._tls if url.scheme == "https" else True,
