@@ -50,9 +50,9 @@ WAYS = {
     "gateway": ("Gateway", [FASTMCP], SMALL + LARGE[:1] + CROWDED),
 }
 PARTS = (*WAYS, "registries", "cli")
-NOTES = f"""Hand-written is a function on pooled httpx: bare beside `invoke`, and otherwise in the framework's stock classes.
-A run is {CALLS_IN_A_RUN} calls by a scripted model that takes no time. The peers pass a large reply on whole, and
-Agent-Reach fits it to a token budget and keeps the rest.
+NOTES = f"""Hand-written is a function on pooled httpx: bare beside `invoke` and `ainvoke`, and otherwise in
+the framework's stock classes. A run is {CALLS_IN_A_RUN} calls by a scripted model that takes no time.
+The peers pass a large reply on whole, and Agent-Reach fits it to a token budget and keeps the rest.
 """
 Endpoints = dict[str, tuple[str, str]]
 Players = dict[str, subprocess.Popen[str]]

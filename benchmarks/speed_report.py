@@ -78,11 +78,12 @@ def targets(results: Results) -> None:
 
 
 def chart(results: Results) -> None:
-    print("\nTime for each call; shorter is better.\n\n```text")
+    lines = []
     for label, times in results.items():
         if label in TIMES_FASTER:
-            print(label.replace("`", ""))
+            lines.append(label.replace("`", ""))
             for name, seconds in times.items():
                 bar = "█" * max(round(BAR_WIDTH * seconds / max(times.values())), 1)
-                print(f"  {name:<13}{bar} {seconds * 1000:.2f} ms")
-    print("```")
+                lines.append(f"  {name:<13}{bar} {seconds * 1000:.2f} ms")
+    if lines:
+        print("\nTime for each call; shorter is better.\n\n```text", *lines, "```", sep="\n")
