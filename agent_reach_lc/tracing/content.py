@@ -47,8 +47,7 @@ class Scrubber:
         found: dict[Run, set[str]] = {}
         for run, attributes in {span.run: span.attributes for span in spans if span.attributes}.items():
             # `bind` puts these into URLs, under other names or none.
-            if self._hider.may_apply(written := as_json(inert(dict(attributes)))):
-                self._hider.masked(jsontext.loads(written.decode()), found.setdefault(run, set()))
+            found[run] = self._hidden_in(dict(attributes))
         for n, span in enumerate(spans) if self._hider.may_apply(everything) else ():
             if self._hider.may_apply(texts[n]):
                 texts[n] = self._without_fields(span, texts[n], found.setdefault(span.run, set()))
@@ -64,6 +63,18 @@ class Scrubber:
             if len(texts[n]) > MAX_TEXT and not self._settings.replay:
                 texts[n] = as_json(clipped(jsontext.loads(texts[n].decode())))
         return texts
+
+    def message(self, text: str, arguments: Any) -> str:
+        """Text about a call, for a log. A service's reason may quote hidden fields, or the values that it was sent."""
+        found = self._hidden_in(arguments)
+        masked = self._hider.masked(jsontext.encodable(text), found)
+        return Redactor(_possibly_in(masked.encode(), tuple(found))).text(masked)
+
+    def _hidden_in(self, value: Any) -> set[str]:
+        found: set[str] = set()
+        if self._hider.may_apply(written := as_json(inert(value))):
+            self._hider.masked(jsontext.loads(written.decode()), found)
+        return found
 
     def _written(self, span: OpenSpan) -> bytes:
         # A call's content is JSON of our own making. Any other span's is the user's.

@@ -25,6 +25,8 @@ class Events:
         """Never fails the call, and does not wait for the listener."""
         if diverted.get():  # What a replay meets has not happened.
             return
+        if request.span and (recorder := request.span.recorder):
+            message = recorder.scrubber.message(message, request.given_arguments)
         caller = request.caller
         event = Event(
             kind,

@@ -58,7 +58,7 @@ class Recorder:
         self.settings = settings
         self._traces = traces if settings.store else None
         self._max_bytes = int((settings.max_mb or (512 if is_shared else 16)) * (1 << 20))
-        self._is_shared, self._secrets, self._scrubber = is_shared, secrets, Scrubber(settings)
+        self._is_shared, self._secrets, self.scrubber = is_shared, secrets, Scrubber(settings)
         self._sinks: list[Sink] = []
         self._complain_at, self._logs = 0.0, True
         self.met: set[Recorder] = set()
@@ -156,7 +156,7 @@ class Recorder:
         secrets: tuple[str, ...] = ()
         for recorder in (self, *self.met.copy()) if self.settings.content else ():
             secrets += await recorder._secrets() if recorder._secrets else ()
-        parts = parts_of(spans, self._scrubber.scrub(spans, secrets))
+        parts = parts_of(spans, self.scrubber.scrub(spans, secrets))
         if self._traces:
             dropped, keep_s = self.dropped, self.settings.keep_days * 86_400
             try:

@@ -31,7 +31,7 @@ _PATH_STEPS = re.compile(r'[^.\[\]"]+')
 _LITERAL = r"""(?=(?P<value>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\d[\d.]*+))"""
 # A field in the middle of text, and its mask: in a URL, in JSON or a dict, and in an object's `repr`.
 _FIELDS_IN_TEXT = (
-    (re.compile(r"""[?&](?P<name>[\w.%\[\]-]{1,80})=(?=(?P<value>[^\s&#"'\\]++))"""), MASK),
+    (re.compile(r"""[?&](?P<name>[\w.%\[\]-]{1,80})=(?=(?P<value>[^\s?&#"'\\]++))"""), MASK),
     (re.compile(rf"""(["'])(?P<name>[^"'\n]{{1,80}})\1\s*:\s*{_LITERAL}"""), f'"{MASK}"'),
     (re.compile(rf"(?<![\w?&])(?P<name>\w{{1,80}}+)={_LITERAL}"), f"'{MASK}'"),
 )

@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 
 from agent_reach_lc import ReachToolkit, Tracing
 from tests.support.entries import entry, post
-from tests.support.server import DROP
+from tests.support.server import DROP, status
 
 
 @dataclass
@@ -115,3 +115,9 @@ def test_a_write_that_its_service_failed_is_not_retried_and_keeps_its_key(make, 
     assert (again.source, again.error.code, len(server.seen)) == ("duplicate", "write_failed", 1)
     assert reach.invoke("pay").source == "live" and not reach.unknown_writes()
     assert reach.traces.stats()[0].unknown == 0
+
+
+def test_an_event_quotes_no_hidden_value(make, server, caplog):
+    reach = make(post(server.on("/", status(500, {"error": "No 771-0001."}))), tracing=Tracing(hide="ssn"))
+    assert "771-0001" in reach.invoke("t", {"ssn": "771-0001"}).error.message
+    assert "No [redacted]." in caplog.text and "771-" not in caplog.text + str(reach.events())
