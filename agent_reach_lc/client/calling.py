@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.caller import NOBODY, Caller, InContext, PrincipalLike
+from agent_reach_lc.caller import NOBODY, Caller, PrincipalLike
 from agent_reach_lc.client.connection import Connection, as_type, context_of
 from agent_reach_lc.client.deliveries import Deliveries
 from agent_reach_lc.client.listing import Listing
@@ -18,13 +18,14 @@ from agent_reach_lc.pipeline.journal import watched
 from agent_reach_lc.pipeline.services import Approver
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
+from agent_reach_lc.run_config import InRun
 from agent_reach_lc.shaping.budget import READ_TOOL
 from agent_reach_lc.shaping.text import refusal
 
 Rule = Callable[[ToolEntry], bool]
 
 
-class RemoteCalling(InContext):
+class RemoteCalling(InRun):
     _connection: Connection
     _listing: Listing
     _deliveries: Deliveries

@@ -126,6 +126,8 @@ class Deliveries:
             is_resend, attempt = call.may_have_arrived, Attempt()
             age_s = max(time.time() - call.sent_at, 0) if is_resend else None
             delivery = {"id": call.id, "ledger": call.ledger, "age_s": age_s, "lost": others}
+            if is_resend:
+                delivery["catalog"] = call.catalog
             try:
                 body = b'%s,"delivery":%s}' % (content[:-1], encoded(delivery))
                 reply = await connection.send("POST", path, body, attempt)

@@ -31,8 +31,10 @@ class GatewayEndpoint(EndpointBase):
 
 
 def tool_view(tool: ToolEntry) -> dict[str, Any]:
+    shown = tool.model_dump(mode="json", include=_SHOWN, exclude_defaults=True)
     return {
-        **tool.model_dump(mode="json", include=_SHOWN, exclude_defaults=True),
+        # An `allow` that names only people has nothing left to show, and an empty one is not valid.
+        **{key: value for key, value in shown.items() if value != {}},
         "parameters": tool.parameters,
         "read_only": tool.is_read,
         "idempotent": tool.is_repeatable,

@@ -58,6 +58,8 @@ class Delivery(Message):
     """The `Reach-Ledger` header of an earlier reply. A write is refused with 409 if this ledger is another."""
     age_s: Annotated[float, Field(ge=0)] | None = None
     """For a resend, the seconds since it was first sent. It is refused with 409 once its record could be gone."""
+    catalog: Annotated[str, StringConstraints(max_length=128)] = ""
+    """The `Reach-Catalog` header from before it was first sent. In another, an intent may lead to another tool."""
     lost: list[CallId] = Field(default_factory=list, max_length=MAX_LOST_NAMED)
     """Other calls to this tool, in this run, that never got a reply."""
 

@@ -74,6 +74,8 @@ class Provider:
         given = Registration.model_validate(
             {**named, "callback": registration.get("mode") == "task", **registration}
         )
+        if given.method != "POST":
+            raise ValueError("A Provider is called by POST. Say what it does with read_only= or idempotent=.")
         if description:
             entry["description"] = description.replace("${", "$${")
         elif entry.get("endpoint") is not target and "description" not in entry:

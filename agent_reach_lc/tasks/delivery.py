@@ -13,6 +13,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.caller import new_id
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.pipeline.journal import Journal
+from agent_reach_lc.pipeline.lease import StoredLeases
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.pipeline.task import Report, RunningTask, running_task
 from agent_reach_lc.pipeline.write_rules import DELIVERY_UNIT
@@ -59,6 +60,9 @@ class Delivery:
         self._record = await self._board.change(self._record, self._take)
         if self._record.lease != self._lease:
             return
+        for earlier in range(1, self._record.deliveries) if self._record.is_job else ():
+            # Its worker may only be stalled. Awake, it could take a record that is this delivery's to find.
+            await StoredLeases(self._services.store.documents).hold(self._turn(earlier), "", 0, is_new=True)
         context = contextvars.Context()
         context.run(running_task.set, self._task)
         call = asyncio.create_task(self._perform(perform, work), context=context)
@@ -79,6 +83,10 @@ class Delivery:
             self._on_outage()
             await asyncio.sleep(_LOOK_EVERY_S)
 
+    def _turn(self, number: int) -> str:
+        """The key under which a later delivery fences this one's writes."""
+        return f"{DELIVERY_UNIT}{self._record.id} {number}"
+
     def _take(self, record: TaskRecord) -> bool:
         if not record.needs_worker:
             return False
@@ -96,7 +104,10 @@ class Delivery:
         if task.callback_token and work.callback_base:
             task.callback_url = f"{work.callback_base.rstrip('/')}/{task.callback_token}"
         caller = replace(
-            work.caller, attempts={DELIVERY_UNIT + record.id: self._lease}, watchers=(self._fence,)
+            work.caller,
+            attempts={DELIVERY_UNIT + record.id: self._lease},
+            leases={self._turn(record.deliveries): self._lease} if record.is_job else {},
+            watchers=(self._fence,),
         )
         while True:
             task.request = ReachRequest(

@@ -33,9 +33,10 @@ def test_a_write_is_resent_and_made_once(link, server, fate, key):
     assert (response.status, response.data, link.calls, len(server.seen)) == ("success", {"receipt": 1}, 3, 1)
 
 
-def test_the_model_is_not_told_that_its_own_write_was_not_sent(link):
+@pytest.mark.parametrize("key", [None, "order-1"])
+def test_the_model_is_not_told_that_its_own_write_was_not_sent(link, key):
     link.fates = ["reply"]
-    text = link.client().invoke("pay", {"n": 5}).text
+    text = link.client().invoke("pay", {"n": 5}, idempotency_key=key).text
     assert "made once" in text and "Nothing was sent" not in text
 
 
@@ -49,6 +50,15 @@ def test_act_is_made_once(link, server):
     link.fates = ["reply"]
     assert link.client().act("pay an invoice", {"n": 5}).ok
     assert len(server.seen) == 1
+
+
+def test_a_resent_intent_does_not_run_a_second_tool(link, server):
+    def swap():
+        link.gateway.reach.catalog.deprecate("pay")
+        link.gateway.reach.add({"tools": [post(server.url, "pay_v2", description="Pay an invoice.")]})
+
+    link.before_losing, link.fates = swap, ["reply"]
+    assert (link.client().act("pay an invoice", {"n": 5}).status, len(server.seen)) == ("unknown", 1)
 
 
 @pytest.mark.parametrize("fate", ["reply", "request"])

@@ -71,6 +71,8 @@ def test_runnables_and_tools(gateway, scripted):
         assert "Sum up sales." in model.text()
     with pytest.raises(ValueError, match="description="):
         Provider(chain, team, tool_id="sum_up")
+    with pytest.raises(ValueError, match="by POST"):
+        Provider(chain, team, tool_id="sum_up", method="GET")
 
 
 def test_a_crew(gateway, scripted):

@@ -25,7 +25,7 @@ class RedisServer:
     def __init__(self, **settings):
         if not shutil.which("redis-server"):
             pytest.skip("redis-server is not installed")
-        self.port, self._folder = free_port(), tempfile.TemporaryDirectory()
+        self.port, self._folder = free_port(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._settings = {"port": self.port, "bind": "127.0.0.1", "dir": self._folder.name, **DURABLE}
         self._settings.update({name.replace("_", "-"): value for name, value in settings.items()})
         password = f":{settings['requirepass']}@" if "requirepass" in settings else ""

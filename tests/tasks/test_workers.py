@@ -1,11 +1,13 @@
 """`reach worker` and `reach tasks`, agents that wait, and tasks that outlive a process."""
 
+import asyncio
 import json
 import multiprocessing
 import re
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -182,3 +184,31 @@ def test_tasks_run_after_a_fork(working):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_stalled_worker_takes_no_write_from_its_jobs_next_delivery(make, server, store, monkeypatch):
+    stalled, second = (make(post(server.url), store=store) for _ in range(2))
+    began, woken, tried = (threading.Event() for _ in range(3))
+
+    async def never_looks(self, call):
+        await asyncio.wait([call])
+
+    def first_run(inputs):
+        began.set()
+        woken.wait(30)
+        stalled.invoke("t", {"n": 5})
+        tried.set()
+
+    def second_run(inputs):
+        sources = [second.invoke("t", {"n": 5}).source]
+        woken.set()
+        tried.wait(30)
+        return [*sources, second.invoke("t", {"n": 5}).source]
+
+    monkeypatch.setattr("agent_reach_lc.tasks.delivery.Delivery._watch", never_looks)
+    stalled.tasks._workshop.lease_s = 0.5
+    stalled.tasks.register("job", first_run)
+    second.tasks.register("job", second_run)
+    task_id = stalled.tasks.submit("job").task_id
+    assert began.wait(30)
+    assert (second.tasks.result(task_id, wait_s=30).data, len(server.seen)) == (["live", "live"], 2)

@@ -58,8 +58,10 @@ async def invoke(visit: Visit, body: messages.Invoke) -> Response:
 @routes.post("/reach", response_model=ReachResponse)
 async def act(visit: Visit, body: messages.Act) -> Response:
     """Pick a tool for an intent and call it. A write runs only on a clear match."""
-    reach, key = visit.reach("call"), key_of(visit, body)
-    with calling_as(await delivered(visit, body.delivery, visit.caller(body.context), key)):
+    reach, key, delivery = visit.reach("call"), key_of(visit, body), body.delivery
+    if delivery and delivery.age_s is not None and delivery.catalog != visit.gateway.tag_for(visit.holder):
+        raise Refused(409, "other_catalog", "The tools have changed since the call was first sent.")
+    with calling_as(await delivered(visit, delivery, visit.caller(body.context), key)):
         response = await reach.aact(
             body.intent, body.arguments, domain=body.domain, where=_rule(visit, body), idempotency_key=key
         )
