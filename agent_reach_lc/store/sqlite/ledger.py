@@ -17,8 +17,9 @@ MEMORY_BYTES = 32 << 20
 FILE_BYTES = 4 << 30
 _ROW_OVERHEAD = 500
 _DELETE = "DELETE FROM writes WHERE id = ?"
-_BETWEEN = "SELECT id FROM writes WHERE fingerprint > ? AND fingerprint < ?"
-_BY_UNIT = "SELECT write_id FROM write_units WHERE unit = ? AND attempt {} ?"
+_ROWS = "SELECT writes.rowid, keep_until, record FROM writes"
+_BETWEEN = f"{_ROWS} WHERE fingerprint > ? AND fingerprint < ?"
+_BY_UNIT = f"{_ROWS} JOIN write_units ON id = write_id WHERE unit = ? AND attempt {{}} ?"
 _FORGOTTEN = "SELECT total(body) FROM documents WHERE kind = 'ledger' AND key = 'forgotten until'"
 _NOTE_FORGOTTEN = f"""INSERT OR REPLACE INTO documents
     SELECT 'ledger', 'forgotten until', 9e999, max(max(json_extract(record, '$.started')), ({_FORGOTTEN}))
@@ -119,18 +120,15 @@ def _record(text: str) -> WriteRecord:
 def _bearing_on(connection: Connection, write: WriteRecord) -> list[WriteRecord]:
     scope, now = _scope(write), time.time()
     alike, own = scope + write.fingerprint, f"{scope}{write.fingerprint} {write.sender}"
-    selects = ["SELECT id FROM writes WHERE fingerprint = ? AND hold_until > ?", _BETWEEN, _BETWEEN]
+    selects = [f"{_ROWS} WHERE fingerprint = ? AND hold_until > ?", _BETWEEN, _BETWEEN]
     values: list[object] = [alike, now, alike, f"{own} {moment(now)}", f"{own}!", f"{alike}!"]
     if write.key:
-        selects.append("SELECT id FROM writes WHERE key = ?")
+        selects.append(f"{_ROWS} WHERE key = ?")
         values.append(scope + write.key)
     for unit, attempt in () if write.key else write.attempts.items():
         # Two ranges, as `!=` would scan every write of the current attempt.
         selects += [_BY_UNIT.format("<"), _BY_UNIT.format(">")]
         values += [scope + unit, attempt] * 2
-    rows = connection.execute(
-        f"""SELECT record FROM writes WHERE id IN ({" UNION ALL ".join(selects)})
-        AND coalesce(keep_until > ?, 1) ORDER BY rowid""",
-        [*values, now],
-    )
-    return [_record(text) for (text,) in rows]
+    # Merged here, as SQLite would set up temporary tables to do it, even for no rows.
+    rows = sorted(set(connection.execute(" UNION ALL ".join(selects), values)))
+    return [_record(text) for _, keep_until, text in rows if keep_until is None or keep_until > now]
