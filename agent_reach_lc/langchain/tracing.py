@@ -19,8 +19,8 @@ from langchain_core.runnables.config import RunnableConfig, var_child_runnable_c
 from langchain_core.tracers.context import register_configure_hook
 
 from agent_reach_lc.caller import Caller, current_caller
-from agent_reach_lc.langchain.context import caller_of
 from agent_reach_lc.offers.offer import Offer
+from agent_reach_lc.run_config import caller_of
 from agent_reach_lc.tracing import messages, spans
 from agent_reach_lc.tracing.content import definition_of
 from agent_reach_lc.tracing.data import Kind
