@@ -10,9 +10,10 @@ from langchain_core.runnables.config import RunnableConfig, var_child_runnable_c
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import Field, SkipValidation
 
+from agent_reach_lc import run_config
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.concurrency.bridge import run_sync
-from agent_reach_lc.langchain import context, interrupts, tracing
+from agent_reach_lc.langchain import interrupts, tracing
 from agent_reach_lc.offers.offer import Offer, ResultText
 from agent_reach_lc.pipeline.approval import DENIED
 from agent_reach_lc.protocol import CallError, ReachResponse
@@ -91,10 +92,10 @@ async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, man
     token = var_child_runnable_config.set(config := config or var_child_runnable_config.get())
     try:
         with tracing.under(manager):
-            caller = context.caller_of(config)
+            caller = run_config.caller_of(config)
             if not offer.is_read:
-                caller = context.with_units(caller, config, manager and manager.parent_run_id)
-            if not (node := context.can_interrupt(config) and context.node_execution(config)):
+                caller = run_config.with_units(caller, config, manager and manager.parent_run_id)
+            if not (node := run_config.can_interrupt(config) and run_config.node_execution(config)):
                 return await offer.call(arguments, caller)
             async with interrupts.among_siblings(node[0], is_write=not offer.is_read):
                 return await _call_until_decided(offer, arguments, caller, node)
