@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from agent_reach_lc import jsontext
@@ -104,8 +104,15 @@ def _types_in(path: str, content: bytes) -> Types:
         raise ValueError(f"{path} is not a descriptor set. Make one with: {how}") from None
 
 
+@cache
+def _lasting_channel() -> grpc.Channel:
+    """Never used. Without any channel gRPC shuts down on a thread, and a child forked meanwhile hangs."""
+    return grpc.insecure_channel("unix:unused")
+
+
 def open_channel(endpoint: "GrpcEndpoint") -> grpc.Channel:
     """Raises `ValueError` for a certificate that cannot be read."""
+    _lasting_channel()
     scheme, _, target = endpoint.url.partition("://")
     options = [
         ("grpc.enable_retries", 0),  # A service's config could make gRPC send a write again.
