@@ -52,7 +52,10 @@ class Set:
 
         tools = [
             ToolEntry.model_construct(
-                tool_id=row["id"], description=row["description"], parameters=row["parameters"]
+                tool_id=row["id"],
+                description=row["description"],
+                parameters=row["parameters"],
+                read_only=False,
             )
             for row in rows("tools")
         ]
