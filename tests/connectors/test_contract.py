@@ -170,7 +170,8 @@ write()
 
 @over([name for name in ALL if name not in ("python", "graphql")])  # GraphQL keeps only what HTTP does.
 def test_a_program_may_fork_and_need_not_close(rig):
-    command = [sys.executable, "-c", FORKS_AND_NEVER_CLOSES, json.dumps(rig.entry(max_retries=0))]
+    python = [sys.executable, "-W", "ignore::DeprecationWarning"]  # 3.12 warns of any fork beside a thread.
+    command = [*python, "-c", FORKS_AND_NEVER_CLOSES, json.dumps(rig.entry(max_retries=0))]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (ran.returncode, ran.stdout.split(), ran.stderr) == (0, ["success"] * 3, "")
     assert len(rig.effects()) == 3
