@@ -82,7 +82,11 @@ class _WithRemoved(Viewable):
 
 @dataclass(slots=True)
 class ReachResponse(_WithRemoved):
-    """The result of a call. `text` is exactly what the model sees."""
+    """The result of a call. `text` is exactly what the model sees.
+
+    Attributes:
+        approval_spent: On the repeat of an approved write, the id of the request that covered it.
+    """
 
     status: Status = "success"
     data: Any = field(default=None, repr=False)
@@ -101,6 +105,7 @@ class ReachResponse(_WithRemoved):
     tokens_saved: int = 0
     write_id: str | None = None
     approval: ApprovalRequest | None = None
+    approval_spent: str | None = None
     fallback_agent: str | None = None
     task_id: str | None = None
 

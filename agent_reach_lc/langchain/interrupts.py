@@ -6,14 +6,22 @@ after a resume, or with other arguments, so each answer is tied here to the requ
 
 import asyncio
 import threading
+from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass, field
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from agent_reach_lc.caller import Caller
 from agent_reach_lc.concurrency.recent import Recent
 from agent_reach_lc.errors import is_pause
-from agent_reach_lc.protocol import ApprovalRequest
+from agent_reach_lc.offers.offer import Offer
+from agent_reach_lc.pipeline.approval import DENIED
+from agent_reach_lc.protocol import ApprovalRequest, ReachResponse
+from agent_reach_lc.run_config import calling_node
+from agent_reach_lc.shaping.text import refusal
+
+_POLL_S = 0.005
 
 
 @dataclass
@@ -24,7 +32,9 @@ class _Node:
     execution: str = ""
     asked: int = 0
     writing: int = 0
+    first_tries: Counter[str] = field(default_factory=Counter)
     answers: list[tuple[str | None, bool]] = field(default_factory=list)
+    spent: list[str] = field(default_factory=list)
     pause: Exception | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -32,10 +42,45 @@ class _Node:
 _nodes: Recent[_Node] = Recent()
 
 
-@asynccontextmanager
-async def among_siblings(task_id: str, *, is_write: bool) -> AsyncIterator[None]:
-    """Holds an interrupt back until the node's other writes end, as a loop that ends would cut them short."""
+async def call_until_decided(
+    offer: Offer, arguments: Any, caller: Caller, task_id: str, execution: str
+) -> ReachResponse:
+    """Raises LangGraph's interrupt while the call waits for an answer."""
     node = _nodes.get(task_id, _Node)
+    with node.lock:
+        if node.execution != execution:
+            node.execution, node.asked, node.answers, node.spent, node.pause = execution, 0, [], [], None
+    # A call that a Python tool makes must not wait for that tool, which does the waiting for it.
+    is_nested = calling_node.get() == (task_id, execution)
+    async with nullcontext() if is_nested else _among_siblings(node, is_write=not offer.is_read):
+        response = await _first_try(node, offer, arguments, caller)
+        while request := response.approval:
+            # A twin that the ledger answers may yet turn out to have used the approval.
+            while node.first_tries[offer.tool_id]:
+                await asyncio.sleep(_POLL_S)
+            if not _ask(node, request):
+                return refusal(*DENIED, tool_id=offer.tool_id)
+            caller = replace(caller, approved=(*caller.approved, request.id))
+            response = await offer.call(arguments, caller)
+        return response
+
+
+async def _first_try(node: _Node, offer: Offer, arguments: Any, caller: Caller) -> ReachResponse:
+    with node.lock:
+        node.first_tries[offer.tool_id] += 1
+    try:
+        response = await offer.call(arguments, caller)
+        if response.approval_spent:
+            node.spent.append(response.approval_spent)
+        return response
+    finally:
+        with node.lock:
+            node.first_tries[offer.tool_id] -= 1
+
+
+@asynccontextmanager
+async def _among_siblings(node: _Node, *, is_write: bool) -> AsyncIterator[None]:
+    """Holds an interrupt back until the node's other writes end, as a loop that ends would cut them short."""
     with node.lock:
         node.writing += is_write
     try:
@@ -46,23 +91,20 @@ async def among_siblings(task_id: str, *, is_write: bool) -> AsyncIterator[None]
                 node.writing -= is_write
     except Exception as error:
         while is_pause(error) and node.writing:
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(_POLL_S)
         raise
 
 
-def ask(request: ApprovalRequest, task_id: str, execution: str) -> bool:
-    """The answer to this request. Raises LangGraph's interrupt while there is none."""
+def _ask(node: _Node, request: ApprovalRequest) -> bool:
     from langgraph.types import interrupt
 
-    node = _nodes.get(task_id, _Node)
     with node.lock:
-        if node.execution != execution:
-            node.execution, node.asked, node.answers, node.pause = execution, 0, [], None
         while True:
-            for answer in node.answers:
-                if answer[0] == request.id:
-                    node.answers.remove(answer)  # One approval is for one call.
+            for answer in [answer for answer in node.answers if answer[0] == request.id]:
+                node.answers.remove(answer)  # One approval is for one call.
+                if not (answer[1] and request.id in node.spent):
                     return answer[1]
+                node.spent.remove(request.id)
             if node.pause:
                 raise node.pause  # A node shows one interrupt, so all of its calls must raise the same.
             try:

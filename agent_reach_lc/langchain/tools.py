@@ -1,7 +1,6 @@
 """Registry tools as LangChain `StructuredTool`s."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
@@ -11,13 +10,10 @@ from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import Field, SkipValidation
 
 from agent_reach_lc import run_config
-from agent_reach_lc.caller import Caller
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.langchain import interrupts, tracing
 from agent_reach_lc.offers.offer import Offer, ResultText
-from agent_reach_lc.pipeline.approval import DENIED
 from agent_reach_lc.protocol import CallError, ReachResponse
-from agent_reach_lc.shaping.text import refusal
 
 
 class ReachTool(StructuredTool):
@@ -97,20 +93,9 @@ async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, man
                 caller = run_config.with_units(caller, config, manager and manager.parent_run_id)
             if not (node := run_config.can_interrupt(config) and run_config.node_execution(config)):
                 return await offer.call(arguments, caller)
-            async with interrupts.among_siblings(node[0], is_write=not offer.is_read):
-                return await _call_until_decided(offer, arguments, caller, node)
+            return await interrupts.call_until_decided(offer, arguments, caller, *node)
     finally:
         var_child_runnable_config.reset(token)
-
-
-async def _call_until_decided(
-    offer: Offer, arguments: Any, caller: Caller, node: tuple[str, str]
-) -> ReachResponse:
-    while (response := await offer.call(arguments, caller)).approval:
-        if not interrupts.ask(response.approval, *node):
-            return refusal(*DENIED, tool_id=offer.tool_id)
-        caller = replace(caller, approved=(*caller.approved, response.approval.id))
-    return response
 
 
 def registry_offers(tools: Iterable[BaseTool]) -> list[Offer]:

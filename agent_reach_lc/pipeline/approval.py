@@ -35,6 +35,7 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
             response = await call(request)
             request.awaits_approval = False
             if response.error is not APPROVAL_REQUIRED:
+                response.approval_spent = identity if response.source == "duplicate" else None
                 return response
         asked = ApprovalRequest(identity, tool.tool_id, deepcopy(request.arguments), principal or None)
         agreed = await ask_approver(approver, asked) if approver else None

@@ -139,6 +139,32 @@ def test_each_call_of_a_tool_node_gets_its_own_answer(make, server, mode):
     ]
 
 
+def test_an_approval_that_a_write_used_does_not_cover_its_twin(make, server):
+    pay = ReachToolkit(make(post(server.url, requires_approval=True))).get_tool("t")
+    orders = iter([[3], [3, 4, 3], [3, 3, 4], [3, 3, 4]])
+    graph = graph_of(lambda state: {"messages": [pay.invoke({"amount": n}) for n in next(orders)]})
+    graph.invoke(START_WITH, THREAD)
+    assert shown(graph.invoke(Command(resume=True), THREAD))["arguments"] == {"amount": 4}
+    assert shown(graph.invoke(Command(resume=True), THREAD))["arguments"] == {"amount": 3}
+    assert [sent.json["amount"] for sent in server.seen] == [3]
+    graph.invoke(Command(resume=True), THREAD)
+    assert [sent.json["amount"] for sent in server.seen] == [3, 3, 4]
+
+
+def test_a_python_write_may_call_a_tool_that_needs_approval(make, server):
+    pay = ReachToolkit(make(post(server.url, requires_approval=True))).get_tool("t")
+
+    def checkout() -> str:
+        return pay.invoke({"amount": 5})
+
+    outer = {"tool_id": "checkout", "description": "Pay.", "endpoint": {"type": "python", "target": checkout}}
+    tool = ReachToolkit(make({**outer, "timeout_ms": 5000})).get_tool("checkout")
+    graph = graph_of(lambda state: {"messages": [tool.invoke({})]})
+    assert shown(graph.invoke(START_WITH, THREAD))["arguments"] == {"amount": 5}
+    graph.invoke(Command(resume=True), THREAD)
+    assert [sent.json for sent in server.seen] == [{"amount": 5}]
+
+
 def test_a_dead_tool_is_noticed_after_a_checkpoint(make, scripted):
     middleware = ReachMiddleware(
         ReachToolkit(make(entry(closed_port_url()))), fallback_agent=lambda brief: "Took over."
