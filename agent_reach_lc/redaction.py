@@ -1,9 +1,11 @@
-"""Finds secrets in text, also when they come back escaped or encoded."""
+"""Keeps secrets out of text: finds known ones, even escaped or encoded, and outlines exceptions for logs."""
 
 import base64
 import re
+import traceback
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from agent_reach_lc.protocol import Upstream
@@ -15,6 +17,7 @@ SENSITIVE_NAME = re.compile(
 )
 # Below this length a secret could be part of an ordinary word, so only whole words match.
 _DISTINCTIVE = 8
+_PACKAGE = Path(__file__).parent
 _HTML_NAMES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
 
 
@@ -57,6 +60,23 @@ class Redactor:
 @lru_cache(maxsize=1024)
 def redactor_for(secrets: tuple[str, ...]) -> Redactor:
     return Redactor(secrets)
+
+
+def outline_of(error: BaseException) -> str:
+    """For a log, in place of a traceback: the types of an exception and its causes, and where each was raised.
+
+    Their messages and other people's source lines are left out, as they may hold a secret that is not known here.
+    """
+    lines, errors = [], [error]
+    for each in errors:
+        lines.append(type(each).__name__)
+        for frame in traceback.extract_tb(each.__traceback__):
+            source = f": {frame.line}" if Path(frame.filename).is_relative_to(_PACKAGE) else ""
+            lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}{source}')
+        cause = each.__cause__ if each.__suppress_context__ else each.__context__
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        errors += [inner for inner in (cause, *members) if inner is not None and inner not in errors]
+    return "\n".join(lines)
 
 
 def _anchor(form: str) -> str:

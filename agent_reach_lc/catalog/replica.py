@@ -22,6 +22,7 @@ from agent_reach_lc.concurrency import bridge
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.errors import Problem, ReachError, RegistryError, StoreError
 from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.entries import Registry
 from agent_reach_lc.registry.loader import load_registry
 from agent_reach_lc.registry.sources import Source
@@ -242,6 +243,6 @@ async def _poll_while_alive(reference: weakref.ref[Replica]) -> None:
             await replica.alone(replica.poll)
         except ReachError as error:
             logger.debug("The catalog was not read, so the last version goes on serving: %s", error)
-        except Exception:
-            logger.exception("Following the catalog failed")
+        except Exception as error:
+            logger.error("Following the catalog failed: %s", outline_of(error))
         del replica

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import logging
-import traceback
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +13,10 @@ from agent_reach_lc.caller import current_caller
 from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.connectors.base import Resources
 from agent_reach_lc.connectors.bodies import binary_result
-from agent_reach_lc.connectors.common import with_key
+from agent_reach_lc.connectors.common import quoted, with_key
 from agent_reach_lc.errors import ToolError, is_pause
 from agent_reach_lc.protocol import CallContext, ReachRequest, ReachResponse, Upstream
-from agent_reach_lc.redaction import redactor_for
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.endpoints.python import PythonEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import Signature
@@ -69,9 +68,8 @@ class PythonConnector:
         except (Exception, SystemExit) as error:
             if is_pause(error):
                 raise
-            redact = redactor_for(attempt.secrets).text
-            logger.info("%s raised:\n%s", request.tool_id, redact(traceback.format_exc()))
-            message = f"The tool raised {type(error).__name__}: {jsontext.shorten(redact(str(error)), 300)}"
+            logger.info("%s raised %s", request.tool_id, outline_of(error))
+            message = f"The tool raised {type(error).__name__}: {quoted(error, attempt)}"
             return ReachResponse.failure("tool_raised", message, retryable=True, no_effect=False)
         finally:
             current_caller.reset(token)

@@ -22,6 +22,7 @@ from agent_reach_lc.gateway.routes import calls, catalog, records, status, tasks
 from agent_reach_lc.gateway.state import Gateway, Settings
 from agent_reach_lc.gateway.tokens import Tokens
 from agent_reach_lc.reach import Reach
+from agent_reach_lc.redaction import outline_of
 
 logger = logging.getLogger("agent_reach_lc")
 _TOKENS_POLL_S = 0.5
@@ -76,8 +77,8 @@ async def _work(reach: Reach) -> None:
     while True:
         try:
             await reach.tasks.awork()
-        except Exception:
-            logger.exception("The worker stopped, and will be started again")
+        except Exception as error:
+            logger.error("The worker stopped, and will be started again: %s", outline_of(error))
             await asyncio.sleep(5)
 
 

@@ -17,6 +17,7 @@ from agent_reach_lc.teams.attempt import Attempt
 from agent_reach_lc.teams.contracts import checked_output, format_note
 from agent_reach_lc.teams.fallback import Handover
 from agent_reach_lc.teams.targets import answer_in, invoke, is_model, takes_messages
+from agent_reach_lc.teams.trouble import Stopped
 from agent_reach_lc.teams.work import Work
 
 RUN_NAME = "reach_fallback_agent"
@@ -95,7 +96,7 @@ class StandIns:
             output_schema=self.output_schema,
         )
         if not outcome.ok:
-            raise RuntimeError(outcome.failure)
+            raise Stopped(outcome.setbacks[-1].reason, outcome.failure)
         handover.agent_name, handover.warnings = outcome.agent or entry.agent_id, outcome.warnings
         text = jsontext.dumps(outcome.output) if self.output_schema else outcome.text
         return Answer(text, (attempts[-1].state or {}).get("structured_response"))

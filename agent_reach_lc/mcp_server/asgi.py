@@ -20,6 +20,7 @@ from starlette.types import Message, Receive, Scope, Send
 from agent_reach_lc.caller import Caller
 from agent_reach_lc.mcp_server.results import result_of
 from agent_reach_lc.mcp_server.service import McpService
+from agent_reach_lc.redaction import outline_of
 
 logger = logging.getLogger("agent_reach_lc")
 
@@ -78,8 +79,8 @@ class McpApp:
             response = await self._service.call(
                 params["name"], params.get("arguments"), params.get("_meta", {}), caller
             )
-        except Exception:
-            logger.exception("An MCP call broke")
+        except Exception as error:
+            logger.error("An MCP call broke with %s", outline_of(error))
             return {**reply, "error": {"code": types.INTERNAL_ERROR, "message": "Internal server error"}}
         result = reply["result"] = result_of(response)
         if is_modern:

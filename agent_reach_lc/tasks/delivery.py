@@ -18,6 +18,7 @@ from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.pipeline.task import Report, RunningTask, running_task
 from agent_reach_lc.pipeline.write_rules import DELIVERY_UNIT
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.tasks.board import Board, TaskRecord, Work
 from agent_reach_lc.tasks.endings import Endings, Stop, conclude, cut_short, stopped
 from agent_reach_lc.tasks.responses import to_outcome
@@ -116,7 +117,7 @@ class Delivery:
             try:
                 response = await perform(task.request)
             except Exception as fault:
-                logger.exception("Task %s broke", record.id)
+                logger.error("Task %s broke with %s", record.id, outline_of(fault))
                 message = f"The task broke with {type(fault).__name__}."
                 return cut_short(record, "internal_error", message, has_begun=True)
             error = response.error

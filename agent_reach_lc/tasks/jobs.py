@@ -9,7 +9,9 @@ from agent_reach_lc.caller import calling_as
 from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.pipeline import present
 from agent_reach_lc.pipeline.services import Services
+from agent_reach_lc.pipeline.trace_secrets import DeclaredSecrets
 from agent_reach_lc.protocol import ReachRequest, ReachResponse
+from agent_reach_lc.redaction import outline_of, redactor_for
 from agent_reach_lc.registry.endpoints.python import PythonEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import TaskPolicy
@@ -32,8 +34,10 @@ async def run_job(services: Services, handler: Handler, request: ReachRequest) -
             response = result if isinstance(result, ReachResponse) else ReachResponse(data=result)
             response.data = jsontext.plain(response.data)
         except (Exception, SystemExit) as error:
-            logger.info("The job %s raised", request.tool_id, exc_info=True)
-            message = f"The job raised {type(error).__name__}: {jsontext.shorten(str(error), 300)}"
+            logger.info("The job %s raised %s", request.tool_id, outline_of(error))
+            secrets = await DeclaredSecrets(services.options.secrets).of(services.registry)
+            said = jsontext.shorten(redactor_for(secrets).text(str(error)), 300)
+            message = f"The job raised {type(error).__name__}: {said}"
             response = ReachResponse.failure("job_raised", message, no_effect=False)
         writes = [call for journal in request.caller.watchers for call in journal.writes]
         if tools := sorted({call.tool_id for call in writes if call.status == "unknown"}):

@@ -17,6 +17,7 @@ from agent_reach_lc.errors import MissingExtra, StoreError
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.pipeline.task import current_task
 from agent_reach_lc.protocol import Next
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.tasks.board import Board, TaskRecord
 from agent_reach_lc.tasks.delivery import Delivery
 from agent_reach_lc.tasks.endings import Endings
@@ -115,8 +116,10 @@ class Workshop:
                 if self.broker:
                     return None
                 await asyncio.sleep(1)
-            except Exception:
-                return logger.exception("Task %s broke, and will be delivered again", task_id)
+            except Exception as error:
+                return logger.error(
+                    "Task %s broke, and will be delivered again: %s", task_id, outline_of(error)
+                )
 
     async def sweep(self) -> list[TaskRecord]:
         """End what is overdue, and return the oldest tasks that lack a worker and could run here."""

@@ -11,6 +11,7 @@ from typing import Any
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller, calling_as
 from agent_reach_lc.errors import CrewFailed, RegistryError, is_pause
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import INPUTS, TaskEntry, fields_of
 from agent_reach_lc.teams import crew_start
@@ -252,8 +253,8 @@ class CrewRun:
         try:
             if self._on_progress:
                 self._on_progress(progress)
-        except Exception:
-            logger.exception("on_progress raised")
+        except Exception as error:
+            logger.error("on_progress raised %s", outline_of(error))
 
 
 class _AsInTask(Mapping[str, AgentEntry]):

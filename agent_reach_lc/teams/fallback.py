@@ -9,10 +9,11 @@ from typing import Any
 from agent_reach_lc.caller import Caller, calling_as, new_id
 from agent_reach_lc.errors import did_you_mean, is_pause
 from agent_reach_lc.pipeline.journal import Journal
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.run_config import FIRST_ATTEMPT
 from agent_reach_lc.teams.steps import Step, account, steps_of_writes
-from agent_reach_lc.teams.trouble import Trouble, out_of_turns, tool_down
+from agent_reach_lc.teams.trouble import Stopped, Trouble, out_of_turns, tool_down
 from agent_reach_lc.tracing.spans import Traced, span
 
 logger = logging.getLogger("agent_reach_lc")
@@ -113,7 +114,8 @@ class Handover:
         except Exception as error:
             if is_pause(error):
                 raise
-            logger.exception("The fallback agent %s failed", self.agent_name)
+            why = error.trouble.kind if isinstance(error, Stopped) else outline_of(error)
+            logger.error("The fallback agent %s failed: %s", self.agent_name, why)
             self.steps += steps_of_writes(journal.writes)
 
     @property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent_reach_lc.errors import ReachError, ToolError
 from agent_reach_lc.protocol import ReachResponse
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.shaping.text import notes_of
 
@@ -69,7 +70,6 @@ def explained(agent: AgentEntry, error: Exception) -> tuple[Trouble, str]:
     # Only a ToolError's message is written for a model to read.
     said = str(error) if isinstance(error, ToolError) else f"It raised {type(error).__name__}."
     trouble = Trouble("error", said) if agent.target else model_failed(error)
-    logger.warning(
-        "The agent %s failed. %s", agent.agent_id, trouble.account, exc_info=error if agent.target else None
-    )
+    where = f"\n{outline_of(error)}" if agent.target else ""
+    logger.warning("The agent %s failed. %s%s", agent.agent_id, trouble.account, where)
     return trouble, trouble.account
