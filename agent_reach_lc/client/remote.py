@@ -220,5 +220,12 @@ class ReachClient(RemoteCalling, Closing, Viewable):
     def __repr__(self) -> str:
         return f"<ReachClient: {', '.join(self._connection.endpoints)}>"
 
+    def _caller(self, caller: Caller, principal: PrincipalLike | None) -> Caller:
+        caller = super()._caller(caller, principal)
+        if (agent := caller.agent) and agent in self._own.agents and agent not in caller.chain:
+            # The gateway refuses a name that it does not know, unless the chain says that the agent runs here.
+            return replace(caller, chain=(*caller.chain, agent))
+        return caller
+
     def _principal_id(self, principal: PrincipalLike | None) -> str | None:
         return self._caller(NOBODY, principal).principal_id or None

@@ -8,6 +8,7 @@ from crewai import Crew
 from crewai.tools import tool
 from crewai.utilities.i18n import get_i18n
 
+from agent_reach_lc.caller import Caller
 from agent_reach_lc.crewai import kickoff, tracing
 from agent_reach_lc.crewai.arguments import Arguments
 from agent_reach_lc.crewai.members import ANY_OUTPUT, ReachAgent, ReachTask
@@ -15,7 +16,7 @@ from agent_reach_lc.crewai.tools import ReachCrewTool, never_cache
 from agent_reach_lc.offers.agents import agent_offers
 from agent_reach_lc.offers.kits import every_tool, search_and_call
 from agent_reach_lc.offers.searching import MAX_TOOLS
-from agent_reach_lc.offers.selection import Offers
+from agent_reach_lc.offers.selection import Offers, agent_names_of
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import MANAGER, TaskEntry
 from agent_reach_lc.teams.crew_models import ModelChoice
@@ -104,7 +105,9 @@ class Cast:
         delegates = tuple(getattr(entry, "delegates", ()))
         key = (agent_id, patterns, delegates)
         if (patterns or delegates) and key not in self._tools:
-            offers = Offers(self.reach, agent=agent_id, strict=True, snake_case=True)
+            # A stock agent's name would be refused outside its own attempts, which name it in any case.
+            is_unknown = agent_names_of(self.reach).refusal(Caller(agent=agent_id))
+            offers = Offers(self.reach, agent=None if is_unknown else agent_id, strict=True, snake_case=True)
             tools = self.opened.tools_for(patterns, agent_id)
             kit = every_tool(offers, tools) if len(tools) <= MAX_TOOLS else search_and_call(offers, tools)
             kit += agent_offers(offers, delegates, partial(kickoff.hand_over, self))

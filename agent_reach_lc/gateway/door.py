@@ -18,6 +18,7 @@ from agent_reach_lc.gateway.routes.calls import invoke
 from agent_reach_lc.gateway.state import Gateway
 from agent_reach_lc.gateway.visits import BODY, GATEWAY, HOLDER, Visit, refusal
 from agent_reach_lc.mcp_server import McpApp, McpService
+from agent_reach_lc.pipeline.access import agent_names
 
 OPEN_PATHS = ("/health", "/ready", "/docs", "/openapi.json")
 CALLBACKS = "/callbacks"
@@ -93,6 +94,10 @@ class Door:
             )
             refused.headers["www-authenticate"] = "Bearer"
             return refused
+        # Checked here, as the pipeline would excuse the name for a chain that the token itself can claim.
+        held_to = holder.entry.agent if holder and path not in OPEN_PATHS else None
+        if held_to and (complaint := agent_names(self._gateway.services).complaint(held_to)):
+            return refusal(403, "access_denied", f"The token is held to an agent (see `agent`). {complaint}")
         if holder and path in _MCP_PATHS:
             try:
                 holder.need("call")

@@ -14,9 +14,9 @@ from agent_reach_lc.offers.builtins import CALL_TOOL, SEARCH_TOOL
 from agent_reach_lc.offers.kits import search_and_call
 from agent_reach_lc.offers.offer import Offer
 from agent_reach_lc.offers.searching import MAX_TOOLS
-from agent_reach_lc.offers.selection import Offers
+from agent_reach_lc.offers.selection import Offers, agent_names_of
 from agent_reach_lc.pipeline.access import Gate
-from agent_reach_lc.registry.entries import Registry, ToolEntry
+from agent_reach_lc.registry.entries import ToolEntry
 
 Listing: TypeAlias = Literal["auto", "all", "search"]
 
@@ -71,9 +71,9 @@ class Menu:
     @cached_property
     def _gates(self) -> dict[str, Gate]:
         # Credentials are not known here. A tool that needs a user's own is listed, and refused when called.
-        registry, no_credential = Registry(agents=self._reach.agents), {"auth_ref": None, "auth": None}
+        names, no_credential = agent_names_of(self._reach), {"auth_ref": None, "auth": None}
         return {
-            name: Gate(tool.model_copy(update=no_credential), registry, require_principal=False)
+            name: Gate(tool.model_copy(update=no_credential), names, require_principal=False)
             for name, tool in self._entries.items()
         }
 

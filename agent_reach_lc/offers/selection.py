@@ -8,7 +8,8 @@ from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.offers.builtins import BUILTIN_NAMES
 from agent_reach_lc.offers.offer import Offer
-from agent_reach_lc.registry.entries import ToolEntry, admits_agent, in_domain, matches
+from agent_reach_lc.pipeline.access import AgentNames
+from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent, in_domain, matches
 from agent_reach_lc.schemas.names import tool_names
 from agent_reach_lc.schemas.portable import PortableSchema
 
@@ -26,12 +27,13 @@ def select(
         chosen = {tool_id: tool for tool_id, tool in chosen.items() if in_domain(tool, domain)}
     if agent is None:
         return list(chosen.values())
-    listed = {name for tool in tools.values() if tool.allow for name in tool.allow.agents or ()}
-    if agent not in reach.agents and not matches(agent, listed):
-        raise ValueError(
-            f"The registry names no agent {agent!r}.{did_you_mean(agent, {*reach.agents, *listed})}"
-        )
+    if complaint := agent_names_of(reach).complaint(agent):
+        raise ValueError(complaint)
     return [tool for tool in chosen.values() if admits_agent(tool, agent, reach.agents)]
+
+
+def agent_names_of(reach: ReachLike) -> AgentNames:
+    return AgentNames(Registry(reach.tools, reach.agents))
 
 
 def _by_patterns(tools: Mapping[str, ToolEntry], patterns: Iterable[str]) -> dict[str, ToolEntry]:

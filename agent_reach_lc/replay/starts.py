@@ -3,7 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -106,4 +106,7 @@ def _call_again(reach: Reach, case: Case) -> None:
             reach.read(**step.arguments, caller=caller)
         elif not step.fallback_for:  # The registry decides again whether to fall back.
             caller = caller_of(step.caller)
+            was_refused = step.served and step.served.error and step.served.error.code == "access_denied"
+            if caller.agent and not was_refused:  # It may be a stock crew's, which no registry knows.
+                caller = replace(caller, chain=(caller.agent,))
             reach.invoke(step.name, step.arguments, caller=caller)
