@@ -1,6 +1,7 @@
 """Registry tools as LangChain `StructuredTool`s."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
@@ -11,7 +12,7 @@ from pydantic import Field, SkipValidation
 
 from agent_reach_lc import run_config
 from agent_reach_lc.concurrency.bridge import run_sync
-from agent_reach_lc.langchain import interrupts, tracing
+from agent_reach_lc.langchain import interrupts, retries, tracing
 from agent_reach_lc.offers.offer import Offer, ResultText
 from agent_reach_lc.protocol import CallError, ReachResponse
 
@@ -24,6 +25,8 @@ class ReachTool(StructuredTool):
     @classmethod
     def of(cls, offer: Offer) -> "ReachTool":
         tracing.watch(offer)
+        if not offer.is_read:
+            retries.install()
 
         async def coroutine(**arguments: Any) -> str:
             return ResultText.of(await _call(offer, arguments, None, None))
@@ -46,14 +49,14 @@ class ReachTool(StructuredTool):
 
     def run(self, tool_input: Any, *args: Any, **options: Any) -> Any:
         manager = None if args else self._callbacks(options)
-        if manager is None or tracing.is_listened_to(manager):
+        if manager is None or _is_listened_to(manager):
             return super().run(tool_input, *args, **options)
         response = run_sync(_call(self.offer, tool_input, options.get("config"), manager))
         return self._output(response, options.get("tool_call_id"))
 
     async def arun(self, tool_input: Any, *args: Any, **options: Any) -> Any:
         manager = None if args else self._callbacks(options)
-        if manager is None or tracing.is_listened_to(manager):
+        if manager is None or _is_listened_to(manager):
             return await super().arun(tool_input, *args, **options)
         response = await _call(self.offer, tool_input, options.get("config"), manager)
         return self._output(response, options.get("tool_call_id"))
@@ -83,6 +86,11 @@ class ReachTool(StructuredTool):
         )
 
 
+def _is_listened_to(manager: CallbackManager) -> bool:
+    """Whether a handler wants a registry tool's events. Ours do not, as the pipeline records the call."""
+    return any(handler not in (tracing.TRACER, retries.WATCHER) for handler in manager.handlers)
+
+
 async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, manager: Any) -> ReachResponse:
     # An interrupt, and any LangChain call that a Python tool makes, look for the config here.
     token = var_child_runnable_config.set(config := config or var_child_runnable_config.get())
@@ -90,7 +98,10 @@ async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, man
         with tracing.under(manager):
             caller = run_config.caller_of(config)
             if not offer.is_read:
-                caller = run_config.with_units(caller, config, manager and manager.parent_run_id)
+                parent_run_id = manager and manager.parent_run_id
+                caller = run_config.with_units(caller, config, parent_run_id)
+                if tries := retries.attempts_under(parent_run_id):
+                    caller = replace(caller, attempts={**tries, **caller.attempts})
             if not (node := run_config.can_interrupt(config) and run_config.node_execution(config)):
                 return await offer.call(arguments, caller)
             return await interrupts.call_until_decided(offer, arguments, caller, *node)

@@ -48,11 +48,6 @@ def install() -> None:
     spans.locators.append(_locate)
 
 
-def is_listened_to(manager: Any) -> bool:
-    """Whether a handler wants a registry tool's events. Ours does not, as the pipeline records the call."""
-    return any(handler is not TRACER for handler in manager.handlers)
-
-
 @contextlib.contextmanager
 def under(manager: Any) -> Iterator[None]:
     """Put a block under a callback manager's run. A classic executor tells its tools of that in no other way."""
