@@ -1,7 +1,6 @@
 """Turns the bytes of a reply into plain JSON values."""
 
 import base64
-import codecs
 from email.message import Message
 from functools import lru_cache
 from typing import Any
@@ -42,8 +41,9 @@ def read_body(content: bytes, content_type: str) -> tuple[Any, str | None]:
 def _parse_content_type(header: str) -> tuple[str, str]:
     message = Message()
     message["content-type"] = header
+    charset = message.get_content_charset("utf-8")
     try:
-        charset = codecs.lookup(message.get_content_charset("utf-8")).name
-    except LookupError:
+        b"a".decode(charset, "replace")  # Python also has codecs that are no charsets, such as base64.
+    except (LookupError, ValueError):
         charset = "utf-8"
     return message.get_content_type(), charset

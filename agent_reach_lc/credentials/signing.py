@@ -54,10 +54,10 @@ class Signer(Credential[SignatureEntry]):
             "path": outgoing.path,
             "query": outgoing.query,
             "params": "&".join(f"{key}={value}" for key, value in sorted(outgoing.params)),
-            "body": outgoing.body.decode(),
+            "body": outgoing.body.decode(errors="surrogateescape"),  # A file need not be text.
             "body_sha256": hashlib.sha256(outgoing.body).hexdigest(),
         }
-        message = self._message({**values, **parts}).encode()
+        message = self._message({**values, **parts}).encode(errors="surrogateescape")
         if self.entry.type == "md5":
             digest = hashlib.md5(message).digest()
         else:
