@@ -169,6 +169,8 @@ class Attempt:
     accepted: bool = False
     upstream: Upstream | None = None
     reply_text: str | None = None
+    reply_json: Any = None
+    """The value that `reply_text` is the JSON of, if it is."""
     next_url: str | None = None
 
 

@@ -98,6 +98,8 @@ class HttpConnector:
                 data, attempt.reply_text = await in_thread(_read_large_body, reply.body, content_type)
             else:
                 data, attempt.reply_text = read_body(reply.body, content_type)
+            if type(data) in (dict, list) and content_type.partition(";")[0] == "application/json":
+                attempt.reply_json = data
         except ValueError:
             fault = ReachResponse.failure(
                 "bad_reply", "The reply is broken JSON.", retryable=True, no_effect=False

@@ -49,18 +49,18 @@ class _Watcher(BaseCallbackHandler):
     ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def on_chain_start(
-        self, serialized: Any, given: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
+        self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
     ) -> None:
         parent = _runs.get(parent_run_id)
-        run = _runs[run_id] = _Run(parent_run_id, given, parent.attempts if parent else {})
+        run = _runs[run_id] = _Run(parent_run_id, inputs, parent.attempts if parent else {})
         if parent is None:
             return
         parent.under_way.add(run_id)
         if not any(tag.startswith(_STEP_TAGS) for tag in more.get("tags") or ()):
-            run.unit = _unit_that_failed(parent, given) or f"try {run_id}"
+            run.unit = _unit_that_failed(parent, inputs) or f"try {run_id}"
             run.attempts = {**run.attempts, run.unit: run_id.hex}
 
-    def on_chain_end(self, output: Any, *, run_id: UUID, **more: Any) -> None:
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **more: Any) -> None:
         _end(run_id)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:

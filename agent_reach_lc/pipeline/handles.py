@@ -18,16 +18,24 @@ _PART_NOTE = "This comes from part of the results, so a count is not the total."
 
 
 async def keep(
-    results: Results, handle: str, caller: Caller, response: ReachResponse, budget: int, is_large: bool
+    results: Results,
+    handle: str,
+    caller: Caller,
+    response: ReachResponse,
+    budget: int,
+    is_large: bool,
+    as_json: str | None = None,
 ) -> int:
     """Store a response's data, and return its size in tokens. Raises `StoreError`."""
-    kept = {
-        "data": response.data,
+    about = {
         "max_tokens": budget,
         "as_of": response.as_of,
         "is_part": any(warning.startswith(_INCOMPLETE) for warning in response.warnings),
     }
-    text = await in_thread(jsontext.dumps_sharing_gil, kept) if is_large else jsontext.dumps(kept)
+    if as_json is None:
+        data = response.data
+        as_json = await in_thread(jsontext.dumps_sharing_gil, data) if is_large else jsontext.dumps(data)
+    text = f'{jsontext.dumps(about)[:-1]},"data":{as_json}}}'
     await results.put(handle, caller.principal_id, text, time.time() + KEPT_S)
     return approximate_tokens(text)
 

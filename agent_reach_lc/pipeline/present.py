@@ -29,9 +29,12 @@ class _Presenter:
         self._budget, self._count = tool.return_schema.max_tokens, services.options.token_counter
         self._summarizer = services.options.summarizer if tool.return_schema.summarize else None
         self._results, self._is_paged = services.store.results, tool.paginate is not None
-        self._binary_depth = (
-            2 if tool.endpoint.type == "mcp" else 0
-        )  # There, images come among other content.
+        # These could change the reply's value in place.
+        self._may_edit = any(
+            (tool.paginate, tool.adapters.response, tool.result_validation, tool.return_schema.strip_fields)
+        )
+        # From an MCP server, images come among other content.
+        self._binary_depth = 2 if tool.endpoint.type == "mcp" else 0
 
     async def __call__(self, request: ReachRequest, call: Next) -> ReachResponse:
         response = await call(request)
@@ -56,11 +59,17 @@ class _Presenter:
 
     async def _write(self, request: ReachRequest, response: ReachResponse, *, is_large: bool) -> None:
         handle, shown = request.handle or f"r{new_id()[:12]}", response.data
+        as_json = self._as_it_came(request, response)
 
         def write() -> Fitted:
-            header, intent = header_of(response), request.caller.intent
             return fit(
-                shown, max_tokens=self._budget, handle=handle, count=self._count, intent=intent, header=header
+                shown,
+                max_tokens=self._budget,
+                handle=handle,
+                count=self._count,
+                intent=request.caller.intent,
+                header=header_of(response),
+                length=len(as_json) if as_json and shown is response.data else None,
             )
 
         shown = _without_bytes(shown, self._binary_depth)
@@ -70,7 +79,9 @@ class _Presenter:
         if not is_cut and not is_binary:
             return
         try:
-            size = await handles.keep(self._results, handle, request.caller, response, self._budget, is_large)
+            size = await handles.keep(
+                self._results, handle, request.caller, response, self._budget, is_large, as_json
+            )
             response.handle, request.untrimmed_tokens = handle, request.untrimmed_tokens or size
             if not self._summarizer or (shown := await self._summarised(request, response)) is None:
                 return
@@ -79,6 +90,13 @@ class _Presenter:
                 "not_kept", f"What is left out could not be stored, so {READ_TOOL} cannot read it."
             )
         response.text = (await in_thread(write) if is_large else write()).text
+
+    def _as_it_came(self, request: ReachRequest, response: ReachResponse) -> str | None:
+        """The reply's own text, if it is the result and is not padded, which saves writing the result out."""
+        attempt = request.attempt
+        if self._may_edit or response.data is not attempt.reply_json or not attempt.reply_text:
+            return None
+        return None if "\n" in attempt.reply_text[:200] else attempt.reply_text
 
     async def _summarised(self, request: ReachRequest, response: ReachResponse) -> Any:
         """The result with its long text summarised, if it is one text or has one field that is most of it."""

@@ -38,14 +38,16 @@ def fit(
     count: TokenCounter = estimate_tokens,
     intent: str | None = None,
     header: dict[str, Any] | None = None,
+    length: int | None = None,
 ) -> Fitted:
     """The text for a model, never over `max_tokens` by `count`.
 
     The keys of `header` come first, with the result under `data`. Its text is shortened only when it leaves
     no room to name the handle. `intent` is free text that favours the fields and rows it mentions.
+    `length` is that of the data as JSON, if it is known.
     """
     for notes in _ever_shorter(header):
-        text = whole_text(data, max_tokens, count, notes)
+        text = whole_text(data, max_tokens, count, notes, length)
         if text is not None:
             return Fitted(text, False)
         if draft := _cut(data, max_tokens, handle, count, intent, notes or {}):
@@ -54,13 +56,19 @@ def fit(
 
 
 def whole_text(
-    data: Any, max_tokens: int, count: TokenCounter, header: dict[str, Any] | None = None
+    data: Any,
+    max_tokens: int,
+    count: TokenCounter,
+    header: dict[str, Any] | None = None,
+    length: int | None = None,
 ) -> str | None:
     """All of `data`, or None if it is over the budget."""
     longest = max_tokens * _MAX_CHARACTERS_PER_TOKEN
     most = longest * _MAX_COMPACTION
     # A wrong guess loses nothing: a cut that has room for everything is whole too.
-    if sampled_length(data) > 2 * most or rough_length(data, most) > most:
+    if (length or sampled_length(data)) > 2 * most:
+        return None
+    if not (length and length <= most) and rough_length(data, most) > most:
         return None
     value = {**header, "data": data} if header else data
     text = encodable(value) if isinstance(value, str) else dumps(value)

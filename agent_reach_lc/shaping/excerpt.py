@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import chain, islice, repeat, takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -105,24 +105,21 @@ class Excerpt:
                 return values
             if kinds == {dict} and self._are_like_records(values, place):
                 self._copy_object(values[0], place, steps_of(0))  # Notes the fields that all of them lack.
+                shown = {key: child for key, child in self._fields_shown(place) if key in values[0]}
+                originals = {key: list(map(itemgetter(key), values)) for key in shown}
                 columns = {
-                    key: self._copy_column(
-                        list(map(itemgetter(key), values)), child, partial(_steps_of_field, steps_of, key)
-                    )
-                    for key, child in self._fields_shown(place)
-                    if key in values[0]
+                    key: self._copy_column(originals[key], child, partial(_steps_of_field, steps_of, key))
+                    for key, child in shown.items()
                 }
                 if columns:
-                    return [
-                        dict(zip(columns, line, strict=False)) for line in zip(*columns.values(), strict=True)
-                    ]
+                    return _records(values, columns, originals)
         return [self._copy(value, place, steps_of(row)) for row, value in enumerate(values)]
 
     def _are_like_records(self, objects: list[dict[str, Any]], place: Place) -> bool:
         keys = objects[0].keys()
-        return (
-            bool(keys) and Each.ENTRY not in place.children and all(found.keys() == keys for found in objects)
-        )
+        if not keys or Each.ENTRY in place.children:
+            return False
+        return set(map(len, objects)) == {len(keys)} and len(set().union(*objects)) == len(keys)
 
     def _limit(self, place: Place) -> int:
         return self.plan.characters.get(place, FIRST_CHARACTERS if place.parent else 0)
@@ -171,6 +168,14 @@ class Excerpt:
     def _note_rows(self, place: Place, gap: RowGap) -> None:
         if place not in self.rows or gap.total > self.rows[place].total:
             self.rows[place] = gap
+
+
+def _records(
+    values: list[dict[str, Any]], columns: dict[str, list[Any]], originals: dict[str, list[Any]]
+) -> list[dict[str, Any]]:
+    if list(columns) == list(values[0]) and all(columns[key] is originals[key] for key in columns):
+        return values
+    return list(map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True))))
 
 
 def _steps_of_field(steps_of: Callable[[int], Steps], key: str, row: int) -> Steps:

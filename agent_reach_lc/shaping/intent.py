@@ -83,7 +83,8 @@ class Intent:
             return []
         texts = [_row_text(row) for row in rows]
         scores: Counter[int] = Counter()
-        for term in self._terms:
+        everything = "\n".join(texts)
+        for term in filter(everything.__contains__, self._terms):
             found = [index for index, text in enumerate(texts) if term in text]
             if len(found) < len(rows):
                 found = [index for index in found if _mentions(texts[index], term)]
@@ -115,12 +116,13 @@ def _row_text(row: Any) -> str:
     words: list[str] = []
     pending = [row]
     for value in pending:
-        if isinstance(value, str):
-            if not value.startswith("http"):
+        kind = type(value)
+        if kind is str:
+            if value[:4] != "http":
                 words.append(value[:300])
-        elif isinstance(value, (dict, list)):
-            if len(pending) < 100:
-                pending += islice(value.values() if isinstance(value, dict) else value, 50)
-        elif type(value) is int:
+        elif kind is int:
             words.append(str(value))
+        elif (kind is dict or kind is list) and len(pending) < 100:
+            inner = value.values() if kind is dict else value
+            pending += inner if len(value) <= 50 else islice(inner, 50)
     return "\n".join(words).lower()

@@ -22,6 +22,7 @@ _MAX_SCANNED = 50_000
 _MAX_RANKED = 1000
 _MIN_ROWS_TO_FAVOUR = 12
 _LONG_LIST = 20
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Each(Enum):
@@ -46,8 +47,11 @@ class Place:
         self.depth: int = parent.depth + 1 if parent else 0
         self.is_repeated: bool = isinstance(step, Each) or bool(parent and parent.is_repeated)
         self.key: str = parent.key if parent and isinstance(step, Each) else str(step)
-        self.containers = [value for value in values if isinstance(value, (dict, list)) and value]
-        self.scalars = [value for value in values if not isinstance(value, (dict, list))]
+        self.containers: list[Any] = []
+        self.scalars = values
+        if not _SCALARS.issuperset(map(type, values)):
+            self.containers = [value for value in values if isinstance(value, (dict, list)) and value]
+            self.scalars = [value for value in values if not isinstance(value, (dict, list))]
         self.is_aside = False
         """This is a part of something that has a name or an id of its own."""
         self.is_series = False
@@ -62,6 +66,7 @@ class Place:
         """For an `Each` place, the positions to show before any other."""
         # Not `cached_property`: on Python 3.11 it holds one lock for all instances and threads.
         self._children: dict[str | Each, Place] | None = None
+        self._path: str | None = None if parent else paths.ROOT
 
     @property
     def parent(self) -> "Place | None":
@@ -84,11 +89,13 @@ class Place:
 
     @property
     def path(self) -> str:
-        if self.parent is None:
-            return paths.ROOT
-        if isinstance(self.step, Each):
-            return paths.extend(self.parent.path, self.step.value)
-        return paths.child(self.parent.path, self.step)
+        if self._path is None:
+            assert self.parent
+            above, step = self.parent.path, self.step
+            self._path = (
+                paths.extend(above, step.value) if isinstance(step, Each) else paths.child(above, step)
+            )
+        return self._path
 
     @property
     def children(self) -> dict[str | Each, "Place"]:

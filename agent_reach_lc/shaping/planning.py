@@ -107,6 +107,8 @@ class _Spending:
         self._unit: dict[Place, float] = defaultdict(float)
         """The cost of one value at a place, with all that is shown below it."""
         self._worth: dict[Place, float] = {}
+        self._lineage: dict[Place, tuple[Place, ...]] = {planner.root: ()}
+        """A place and those above it, short of the root."""
         self._offer(planner.root)
 
     def run(self) -> Plan:
@@ -132,18 +134,23 @@ class _Spending:
         if self._places_left <= 0:
             return
         self._places_left -= len(place.children)
+        above = self._lineage[place]
         for child in place.children.values():
-            self._share[child] = _share(child, _first_rows(child))
+            is_field = type(child.step) is str
+            self._share[child] = (
+                len(child.values) / len(place.values) if is_field else _share(child, _first_rows(child))
+            )
+            self._lineage[child] = (child, *above)
             self._offer(child)
 
     def _show(self, place: Place) -> None:
         costs = self._costs(place)
-        unshown = []
-        above: Place | None = place
-        while above and above not in self._plan.rows:
-            unshown.append(above)
-            above = above.parent
-        once = sum(self._costs(inner).key for inner in unshown)
+        unshown, once = [], 0.0
+        for inner in self._lineage[place]:
+            if inner in self._plan.rows:
+                break
+            unshown.append(inner)
+            once += self._costs(inner).key
         each = costs.value
         characters = FIRST_CHARACTERS
         if costs.is_shared:
@@ -152,9 +159,12 @@ class _Spending:
             characters = max(20, int(FIRST_CHARACTERS * self._allowance / 2 / each))
             each = characters * costs.per_character + _MARK_COST
         # A row's own brackets, and its key in a map, are paid for with its first field.
-        rows = [inner for inner in unshown if isinstance(inner.step, Each) and inner is not place]
-        charges = [(place, each), *((row, self._costs(row).value) for row in rows)]
-        if once + sum(self._count(inner) * cost for inner, cost in charges) > self._left:
+        charges, repeated = [(place, each)], self._count(place) * each
+        for row in unshown[1:]:
+            if type(row.step) is Each:
+                charges.append((row, self._costs(row).value))
+                repeated += self._count(row) * self._costs(row).value
+        if once + repeated > self._left:
             self._misses += 1
             return
         self._left -= once
@@ -169,7 +179,7 @@ class _Spending:
 
     def _offer_rows(self, place: Place) -> None:
         shown = self._plan.rows[place]
-        if place.parent and shown < max(place.lengths, default=0):
+        if place.lengths and shown < max(place.lengths) and place.parent:
             factor = ranking.row_weight(shown, is_nested=place.parent.is_repeated)
             self._push(self._worth[place] * factor, self._add_rows, place)
 
@@ -212,17 +222,15 @@ class _Spending:
     def _count(self, place: Place) -> float:
         """How many values the whole text would show at this place."""
         total = 1.0
-        while place.parent:
-            total *= self._share[place]
-            place = place.parent
+        for step in self._lineage[place]:
+            total *= self._share[step]
         return total
 
     def _charge(self, place: Place, cost: float) -> None:
         """Add to the cost of each value at a place."""
-        while place.parent:
-            self._unit[place] += cost
-            cost *= self._share[place]
-            place = place.parent
+        for step in self._lineage[place]:
+            self._unit[step] += cost
+            cost *= self._share[step]
         self._left -= cost
 
 

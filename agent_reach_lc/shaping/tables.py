@@ -13,7 +13,7 @@ of an object's keys is not kept.
 import json
 import re
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from agent_reach_lc.jsontext import dumps
@@ -58,7 +58,7 @@ def expand(value: Any) -> Any:
 def all_same(values: list[Any]) -> bool:
     """Whether these are one JSON value. To Python alone, 1, 1.0 and True are."""
     first = values[0]
-    if values.count(first) < len(values):
+    if values[-1] != first or values.count(first) < len(values):
         return False
     if isinstance(first, dict | list):
         return dumps(values) == dumps([first] * len(values))
@@ -86,7 +86,7 @@ def _compact(value: Any, depth: int) -> Any:
 
 
 def _table(rows: list[Any], row_keys: list[str] | None, depth: int) -> dict[str, Any] | None:
-    if len(rows) < 2 or not all(isinstance(row, dict) for row in rows) or not _are_alike(rows):
+    if len(rows) < 2 or not all(map(isinstance, rows, repeat(dict))) or not _are_alike(rows):
         return None
     shared: list[_Column] = []
     varying: list[_Column] = []
@@ -116,15 +116,16 @@ def _table(rows: list[Any], row_keys: list[str] | None, depth: int) -> dict[str,
 
 def _are_alike(objects: list[dict[str, Any]]) -> bool:
     """Whether at least two in five cells of their table would be filled."""
-    return 2 * len(set(chain.from_iterable(objects))) * len(objects) <= 5 * sum(map(len, objects))
+    return 2 * len(set().union(*objects)) * len(objects) <= 5 * sum(map(len, objects))
 
 
 def _split_into_columns(
     rows: list[dict[str, Any]], prefix: str, depth: int, shared: list[_Column], varying: list[_Column]
 ) -> None:
-    for key in dict.fromkeys(chain.from_iterable(rows)):
+    is_first_full = len(set().union(*rows)) == len(rows[0])
+    for key in rows[0] if is_first_full else dict.fromkeys(chain.from_iterable(rows)):
         name = prefix + _step(key)
-        cells = [row.get(key, _ABSENT) for row in rows]
+        cells = list(map(dict.get, rows, repeat(key), repeat(_ABSENT)))
         if all_same(cells):
             shared.append(_Column(name, cells, len(key) + 3))
             continue

@@ -33,6 +33,23 @@ def test_a_long_result_fits_and_the_rest_can_be_read(make, server):
     assert reach.read(response.handle, "[?id == 3]").error.code == "bad_query"
 
 
+def test_a_handle_holds_the_result_and_not_the_reply_that_it_came_from(make, server, monkeypatch):
+    def without_ssn(reply):
+        del reply[4999]["ssn"]
+        return reply
+
+    monkeypatch.setenv("TOKEN", "s3cret-token")
+    url = server.on("/", [*ROWS, {"echo": "s3cret-token"}])
+    reach = make(
+        entry(url, "plain"),
+        entry(url, "edited", adapters={"response": without_ssn}),
+        entry(url, "secret", auth_ref="secret:token"),
+    )
+    last = {name: reach.read(reach.invoke(name).handle, "[4999:]").data for name in reach.tools}
+    assert last["plain"] == [ROWS[4999], {"echo": "s3cret-token"}]
+    assert "ssn" not in last["edited"][0] and "s3cret" not in str(last["secret"])
+
+
 def test_a_handle_is_its_owners_and_expires(make, server, advance, store):
     handle = make(entry(server.on("/", ROWS)), store=store).invoke("t", principal="ann").handle
     reach = make(store=store)
