@@ -11,6 +11,7 @@ from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import ReturnSchema
 from agent_reach_lc.shaping.fields import WITHHELD, FieldPaths, parsed
+from agent_reach_lc.shaping.misspellings import Misspellings
 from agent_reach_lc.shaping.projection import item_limits, limit_items, project
 from agent_reach_lc.shaping.removed import removed_fields
 from agent_reach_lc.shaping.tokens import approximate_tokens
@@ -27,6 +28,7 @@ class Trimmer:
         self._keep = FieldPaths(wanted.keep_fields) if wanted.keep_fields else None
         self._strip = FieldPaths(wanted.strip_fields) if wanted.strip_fields else None
         self._schema = wanted.json_schema
+        self._misspellings = Misspellings([*(wanted.keep_fields or ()), *(wanted.strip_fields or ())])
         limits = {"*": wanted.max_items} if isinstance(wanted.max_items, int) else wanted.max_items or {}
         self._limits = {**item_limits(self._schema or {}), **limits}
         self.is_needed = bool(self._keep or self._strip or self._schema or self._limits)
@@ -40,6 +42,8 @@ class Trimmer:
             elif data is not None and (self._keep or self._schema):
                 response.doubt("not_trimmed", "The reply has no fields to select, so it is shown as it came.")
             return
+        for doubt in self._misspellings.found_in(data):
+            response.warn("mistyped_field", doubt)
         data = whole = self._strip.strip(data) if self._strip else data
         if self._schema:
             data = project(data, self._schema)

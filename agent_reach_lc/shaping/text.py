@@ -4,7 +4,7 @@ from typing import Any
 
 from agent_reach_lc.protocol import ReachResponse
 
-_FOR_THE_OWNER = ("drift:",)
+_FOR_THE_OWNER = ("drift:", "mistyped_field:")
 _TELL_THE_USER = "Do not make up a result. Use another tool, or tell the user."
 _NEXT_STEP = {
     "invalid_arguments": "Nothing was sent. Correct the arguments and call again.",

@@ -34,6 +34,17 @@ def test_fields_that_match_nothing_are_never_silent(make, server):
     assert reach.invoke("t").text == '{"items":[]}'
 
 
+def test_a_mistyped_path_is_told_to_the_owner_and_an_optional_one_is_not(make, server):
+    reply = [{"id": 1, "state": "open", "created_at": 5, "user": {"SSN": 7, "login": "u"}, "tag": 1}]
+    fields = {"keep_fields": ["id", "stat", "closed_at", "user", "tag", "tags"], "strip_fields": ["user.ssn"]}
+    response = make(entry(server.on("/", reply), return_schema=fields)).invoke("t")
+    assert response.warnings == [
+        "mistyped_field: `stat` matches nothing, but the reply has `state`.",
+        "mistyped_field: `user.ssn` matches nothing, but the reply has `SSN`.",
+    ]
+    assert response.status == "success" and json.loads(response.text) == response.data
+
+
 def test_json_returned_as_text_is_stripped_too(make):
     reach = make(entry(lambda: '{"a": 1, "ssn": 2}', return_schema={"strip_fields": "ssn"}))
     assert reach.invoke("t").data == {"a": 1}
