@@ -44,6 +44,25 @@ def test_a_secret_is_sent_as_the_scheme_says(imported, sent, security, expected)
     assert credentials_in(sent(imported(secured(*security), auth_ref="secret:key"))) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "description", "prefix"),
+    [
+        ("Authorization", 'Keys are prepended with "token" and a space.', "token "),
+        ("Authorization", "Send it with the required prefix 'Token'.", "Token "),
+        ("Authorization", "Keep the `Bearer ` prefix.", "Bearer "),
+        ("Authorization", "For example, Authorization: Bearer {key}", "Bearer "),
+        ("Authorization", 'The "token" of your account.', ""),
+        ("Authorization", "Your token [see the guide](https://example.test/).", ""),
+        ("Authorization", 'Send it without the prefix "Bearer".', ""),
+        ("X-Key", 'Every key has the prefix "token".', ""),
+    ],
+)
+def test_a_prefix_that_the_scheme_describes_is_sent(imported, sent, name, description, prefix):
+    schemes = {"key": {"type": "apiKey", "in": "header", "name": name, "description": description}}
+    reach = imported(secured({"key": []}, schemes=schemes), auth_ref="secret:key")
+    assert sent(reach).headers[name.lower()] == prefix + SECRET
+
+
 def test_each_scheme_may_have_its_own_credential(imported, sent):
     own = {
         "credentials": {

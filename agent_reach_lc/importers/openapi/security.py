@@ -30,6 +30,15 @@ _IS_DATA = re.compile(
     r"\b(pag(e|ing|ination)|cursor|next|continu|verif|reset|invit|confirm|to (revoke|inspect|check))",
     re.IGNORECASE,
 )
+_PREFIXES = "bearer|token|jwt|api-?key"
+# As in `the prefix "Token"`, `prepended with 'token'` and `Bearer <your key>`.
+_STATES_A_PREFIX = re.compile(
+    rf"""\b(?:prefix|prepend|preced)\w*(?: \w+){{0,3}}:? ["'`]({_PREFIXES}) ?["'`]"""
+    rf"""|["'`]({_PREFIXES}) ?["'`] prefix"""
+    rf"""|(?:^|["'`]|: )({_PREFIXES}) [<{{\[$]""",
+    re.IGNORECASE,
+)
+_DENIES = re.compile(r"\b(no|not|never|without|omit)\b|n't", re.IGNORECASE)
 
 
 class Security:
@@ -132,6 +141,8 @@ class Security:
                 raise Unimportable("its security scheme names no usable place for the key.") from None
             name = f"{secret} in {way} {key}"
             credential = {"type": "api_key", "in": way, "name": key, "value": reference}
+            if way == "header" and key.lower() == "authorization" and (word := _prefix_of(scheme)):
+                name, credential["prefix"] = f"{name} after {word}", f"{word} "
         self.credentials[name] = credential
         return name
 
@@ -153,6 +164,14 @@ def _way(scheme: dict[str, Any]) -> str:
     else:
         way = str(scheme.get("scheme")).lower() if kind == "http" else kind
     return "bearer" if way in ("oauth2", "openidconnect") else way if way in _WAYS else "other"
+
+
+def _prefix_of(scheme: dict[str, Any]) -> str | None:
+    """An `apiKey` scheme has no key for the word before the token, so documents say it in prose."""
+    for sentence in str(scheme.get("description") or "")[:1000].split(". "):
+        if (found := _STATES_A_PREFIX.search(sentence)) and not _DENIES.search(sentence):
+            return str(next(filter(None, found.groups())))
+    return None
 
 
 def _has_client_flow(scheme: dict[str, Any]) -> bool:
