@@ -7,6 +7,7 @@ from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.registry.base import Mistakes
 from agent_reach_lc.registry.credential_entries import SECRET_PREFIX
 from agent_reach_lc.registry.entries import Registry, ToolEntry
+from agent_reach_lc.registry.slips import literal_secrets, unfilled_routes
 from agent_reach_lc.schemas.alternatives import Alternatives, is_open
 
 
@@ -26,6 +27,8 @@ def check_tool(tool: ToolEntry, registry: Registry, named: Mapping[str, Collecti
     """`named` holds every id of each section, those of broken entries too, so that one mistake is one error."""
     declared = declared_arguments(tool)
     yield from _check_argument_names(tool, declared)
+    yield from literal_secrets(tool)
+    yield from unfilled_routes(tool, declared)
     if tool.adapters.request is None:
         yield from _check_endpoint(tool, declared)
     for key in ("cache", "paginate"):

@@ -1,8 +1,9 @@
 """Credentials as a registry declares them. A value `secret:name` is looked up at each use."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+import re
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, field_validator, model_validator
 
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.registry.base import Folded, Name, Section, Several
@@ -10,6 +11,8 @@ from agent_reach_lc.registry.endpoints.http import checked_url
 from agent_reach_lc.templates import placeholders
 
 SECRET_PREFIX = "secret:"
+VARIABLE_ELSEWHERE = re.compile(r"env:\w+|\$[A-Z]+(_[A-Z0-9]+)+")
+"""How other formats name an environment variable."""
 _SIGNED_PARTS = ("method", "path", "query", "params", "body", "body_sha256", "secret")
 _SENT_PARTS = ("timestamp", "timestamp_ms", "nonce", "key_id")
 
@@ -17,6 +20,13 @@ _SENT_PARTS = ("timestamp", "timestamp_ms", "nonce", "key_id")
 class CredentialBase(Section):
     per_principal: bool = False
     """Each user has their own secrets. A call with no principal is refused."""
+
+    @field_validator("*")
+    @classmethod
+    def _check_reference(cls, value: Any) -> Any:
+        if isinstance(value, SecretStr) and VARIABLE_ELSEWHERE.fullmatch(value.get_secret_value()):
+            raise ValueError("It would be sent as it is written. To read a variable, write secret:NAME.")
+        return value
 
 
 class BearerEntry(CredentialBase):

@@ -13,6 +13,8 @@ from agent_reach_lc.registry.crews import INPUTS, CrewPlan, Flow, TaskEntry, fie
 from agent_reach_lc.registry.entries import ToolEntry, admits_agent, matches
 from agent_reach_lc.schemas.alternatives import Alternatives, is_open
 
+_NO_TOOLS = " No tools are loaded. If they are in another file, give it too (-r, or a list of files)."
+
 
 def check_crew(
     plan: CrewPlan, tools: Mapping[str, ToolEntry], named: Mapping[str, Collection[str]]
@@ -38,7 +40,8 @@ def check_crew(
 def unknown_tools(patterns: Collection[str], known: Collection[str]) -> Mistakes:
     for pattern in patterns:
         if pattern not in known and not any(matches(tool_id, [pattern]) for tool_id in known):
-            yield ("tools",), f"no tool matches {pattern!r}.{did_you_mean(pattern, known)}"
+            hint = did_you_mean(pattern, known) if known else _NO_TOOLS
+            yield ("tools",), f"no tool matches {pattern!r}.{hint}"
 
 
 def unfit_fallback(given: dict[str, Any] | None, fallback: AgentEntry) -> Mistakes:

@@ -59,7 +59,10 @@ def _explain(plan: CrewPlan, need: Need, given: Collection[str]) -> str:
     producers = [name for name in plan.producers(need.name) if name != need.owner]
     if need.is_placeholder:
         hint = f" To take it from the task {producers[0]!r}, put it in an input_schema." if producers else ""
-        return f"{{{need.name}}} is not among the crew's inputs.{hint or did_you_mean(need.name, given)}"
+        hint = hint or did_you_mean(need.name, given)
+        if not hint and plan.settings.inputs is None:
+            hint = f" Give it in inputs= (--input {need.name}=VALUE)."
+        return f"{{{need.name}}} is not among the crew's inputs.{hint}"
     if need.key == "input_from":
         return f"{need.name!r} is not among the crew's inputs.{did_you_mean(need.name, given)}"
     if producers:

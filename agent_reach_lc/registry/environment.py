@@ -50,6 +50,7 @@ class Environment:
             if value is None:
                 self.unset.add(place)
                 message = f"The variable {name} is not set. Set it, or write ${{{name}:-default}}."
+                message += f" For an argument, write {{{name}}}." if name.islower() else ""
                 self._problems.append(place.problem(message))
                 return name
             named_secret = SENSITIVE_NAME.search(name) and len(value) >= 8

@@ -59,8 +59,7 @@ class Shape:
             value = node.pop(key)
             if key.startswith("x-"):
                 continue
-            meant = nearest(key, (*fields, *also_valid))
-            hint = f"Did you mean {meant!r}?" if meant else f"Valid keys: {', '.join(fields)}."
+            meant, hint = _meant_by(key, fields, also_valid)
             problems.append(node.places[key].problem(f"{label}unknown key {key!r}. {hint}"))
             if meant in fields and meant not in node and fields[meant][0].is_required():
                 node.put(meant, value, node.places[key])  # Or the one slip would be reported twice.
@@ -80,6 +79,20 @@ class Shape:
             if node.get("type") in get_args(model.model_fields["type"].annotation):
                 return _fields(model)
         return {}
+
+
+def _meant_by(
+    key: str, fields: dict[str, tuple[FieldInfo, Shape]], also_valid: Sequence[str]
+) -> tuple[str | None, str]:
+    """The key that a slip stands for, if any, and a hint."""
+    homes = [
+        name for name, (_, below) in fields.items() if any(key in _fields(model) for model in below.models)
+    ]
+    if len(homes) == 1 and not nearest(key, (*fields, *also_valid), cutoff=0.8):
+        return None, f"It belongs under {homes[0]}."
+    longer = [name for name in fields if name.startswith(key)]
+    meant = nearest(key, (*fields, *also_valid)) or (longer[0] if len(longer) == 1 else None)
+    return meant, f"Did you mean {meant!r}?" if meant else f"Valid keys: {', '.join(fields)}."
 
 
 def endpoint_model(node: Any) -> type[EndpointBase] | None:

@@ -11,12 +11,14 @@ from agent_reach_lc.errors import MissingExtra, Problem
 from agent_reach_lc.registry.base import FUNCTION_PATH
 from agent_reach_lc.registry.checks import key_field_of
 from agent_reach_lc.registry.endpoints.base import EndpointBase
+from agent_reach_lc.registry.endpoints.http import HttpEndpoint
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.functions import find_function
 from agent_reach_lc.registry.keys import Shape, endpoint_model
 from agent_reach_lc.registry.layouts import OTHER_TOOL_KEYS, merge_under, translate_tool
 from agent_reach_lc.registry.nodes import MapNode, Place, from_python, place_of, to_python
 from agent_reach_lc.registry.parameters import check_schema, read_schema
+from agent_reach_lc.templates import placeholders
 
 TOOL = Shape(ToolEntry)
 _RULES = (
@@ -75,7 +77,7 @@ class ToolBuilder:
         for unsuited in ("dedupe",) if entry.is_read else ("cache", "paginate"):
             if getattr(entry, unsuited) and unsuited not in own_keys:
                 entry = entry.model_copy(update={unsuited: None})
-        entry = _without_supplied(entry) if is_derived else entry
+        entry = _without_supplied(entry) if is_derived else _with_path_required(entry)
         written = str(node["endpoint"]) if self._secrets else ""
         from_variables = {secret for secret in self._secrets if secret in written}
         entry._secrets = tuple(sorted(from_variables | entry.endpoint.written_secrets()))
@@ -134,6 +136,25 @@ def _without_supplied(tool: ToolEntry) -> ToolEntry:
     schema["properties"] = {name: part for name, part in schema.get("properties", {}).items() if name != key}
     schema["required"] = [name for name in schema.get("required", ()) if name not in (key, page)]
     return tool.model_copy(update={"parameters": schema}) if key or page else tool
+
+
+def _with_path_required(tool: ToolEntry) -> ToolEntry:
+    """No call can be made without an argument of the path, so the model must not be told that it is optional."""
+    if not isinstance(tool.endpoint, HttpEndpoint) or tool.adapters.request is not None:
+        return tool
+    schema: dict[str, Any] = tool.parameters
+    required, pages = schema.get("required", []), tool.paginate
+    settled = (*required, key_field_of(tool), pages and (pages.param or pages.by))
+    needed = [
+        name
+        for name in dict.fromkeys(placeholders(tool.endpoint.url.partition("?")[0]))
+        if isinstance(field := schema.get("properties", {}).get(name), dict)
+        and "default" not in field
+        and name not in settled
+    ]
+    if not needed:
+        return tool
+    return tool.model_copy(update={"parameters": {**schema, "required": [*required, *needed]}})
 
 
 def folder_of(place: Place) -> Path | None:

@@ -39,6 +39,8 @@ def origin_of(url: str) -> str:
 def checked_url(url: str) -> str:
     # A placeholder may stand for part of the host or for the port.
     parts = urlsplit(re.sub(r"\{[^{}]*\}", "1", url))
+    if re.match(r"(\w+ +)?\$\w", url):
+        raise ValueError("Write a variable with braces, as ${NAME}.")
     if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"\s", parts.netloc):
         raise ValueError("It must be a URL that starts with http:// or https://.")
     if parts.username or parts.password:
