@@ -1,5 +1,7 @@
 """The `reach` command. Each command imports what it needs as it runs, so that `--help` is quick."""
 
+from typing import Annotated
+
 import typer
 
 from agent_reach_lc.cli import (
@@ -19,7 +21,7 @@ from agent_reach_lc.cli import (
     worker,
     writes,
 )
-from agent_reach_lc.cli.console import fail
+from agent_reach_lc.cli.console import fail, say
 from agent_reach_lc.errors import ReachError
 
 app = typer.Typer(
@@ -56,6 +58,23 @@ app.add_typer(writes.app, name="writes")
 app.add_typer(discovery.learned_app, name="learned")
 app.add_typer(catalog.app, name="catalog")
 app.add_typer(tasks.app, name="tasks")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"agent-reach-lc {version('agent-reach-lc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

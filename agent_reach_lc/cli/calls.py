@@ -102,11 +102,13 @@ def suggest(
                 fail(f"{response.text}\nA saved reply can be given with --sample FILE.", 1)
             data = response.data
     fields = suggest_fields(data, intent=intent or tool.description)
-    if not fields:
+    kept = FieldPaths(fields).keep(data)[0]
+    if not fields or kept == data:
         say("This reply has no fields worth leaving out.")
         return
-    before = approximate_tokens(jsontext.dumps(data))
-    after = min(before, approximate_tokens(jsontext.dumps(compact(FieldPaths(fields).keep(data)[0]))))
+    # Lists become tables with or without a return_schema, so that saving is not counted.
+    before = approximate_tokens(jsontext.dumps(compact(data)))
+    after = min(before, approximate_tokens(jsontext.dumps(compact(kept))))
     say(yaml.safe_dump({"return_schema": {"keep_fields": fields}}, allow_unicode=True).rstrip())
     say(f"# About {before:,} tokens become {after:,}: {1 - after / max(before, 1):.0%} saved.")
 

@@ -38,9 +38,11 @@ def check(
 
     if any("=" not in pair for pair in value or ()):
         fail("--value takes NAME=VALUE.")
-    values = dict(pair.split("=", 1) for pair in value or ())
+    # A pair may also follow the tools, as it does in `reach call`.
+    values = dict(pair.split("=", 1) for pair in (*(tools or ()), *(value or ())) if "=" in pair)
+    tools = [word for word in tools or () if "=" not in word]
     reach = options.open_reach(registry, secrets=secrets, writes="deny", approver=None, tracing=False)
-    for pattern in tools or ():
+    for pattern in tools:
         if not any(matches(tool_id, [pattern]) for tool_id in reach.tools):
             fail(f"No tool matches {pattern!r}.{did_you_mean(pattern, reach.tools)}")
     chosen = [tool for tool in reach.tools.values() if not tools or matches(tool.tool_id, tools)]

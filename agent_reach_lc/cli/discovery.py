@@ -59,12 +59,16 @@ def discover(
 
 
 def lint(
-    registry: options.Registries = None, store: options.StoreUrl = None, as_json: options.AsJson = False
+    context: typer.Context,
+    paths: options.RegistryPaths = None,
+    registry: options.Registries = None,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Advise on descriptions, near-duplicates and doubtful methods. Exits with 1 if there is any advice."""
     from agent_reach_lc.lint import lint as advise
 
-    with options.open_reach(registry, store=store) as reach:
+    with options.open_reach(options.together(context, paths, registry), store=store) as reach:
         counts: Counter[tuple[str, str]] = Counter()
         for row in reach.outcomes():
             counts[row.tool_id, row.outcome] += row.count

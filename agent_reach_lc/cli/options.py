@@ -29,6 +29,7 @@ Registries = Annotated[
         "--registry", "-r", envvar="REACH_REGISTRY", help=f"A file or folder. [default: {DEFAULT_REGISTRY}]"
     ),
 ]
+RegistryPaths = Annotated[list[Path] | None, typer.Argument(help="The same as -r.")]
 StoreUrl = Annotated[
     str | None, typer.Option("--store", envvar="REACH_STORE", help="sqlite:///path or redis://host")
 ]
@@ -49,6 +50,14 @@ def sources(registries: list[Path] | None) -> list[Path]:
     # As with `python -m`, a registry's Python targets may be modules in this folder.
     sys.path.append(str(Path.cwd()))
     return registries or [Path(DEFAULT_REGISTRY)]
+
+
+def together(context: typer.Context, paths: list[Path] | None, registry: list[Path] | None) -> list[Path]:
+    """Paths given as arguments add to those of -r, and take the place of the variable's."""
+    source = context.get_parameter_source("registry")
+    if paths and source and source.name == "ENVIRONMENT":
+        return paths
+    return [*(registry or ()), *(paths or ())]
 
 
 def terminal_approver() -> "Callable[[ApprovalRequest], bool] | None":

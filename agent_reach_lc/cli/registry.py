@@ -1,17 +1,18 @@
 """Commands that look at a registry without calling anything."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agent_reach_lc.cli.console import fail, say, say_json, say_table
-from agent_reach_lc.cli.options import AsJson, Registries, sources
+from agent_reach_lc.cli.options import AsJson, Registries, RegistryPaths, sources, together
 from agent_reach_lc.errors import RegistryError
 
 
 def list_tools(
+    context: typer.Context,
+    paths: RegistryPaths = None,
     registry: Registries = None,
     domain: Annotated[str | None, typer.Option(help="Only this domain.")] = None,
     as_json: AsJson = False,
@@ -21,7 +22,7 @@ def list_tools(
     from agent_reach_lc.registry.checks import declared_arguments
     from agent_reach_lc.registry.entries import in_domain
 
-    loaded = load_registry(sources(registry))
+    loaded = load_registry(sources(together(context, paths, registry)))
     tools = [tool for tool in loaded.tools.values() if domain is None or in_domain(tool, domain)]
     if as_json:
         shown = {"tool_id", "description", "domain", "parameters"}
@@ -44,7 +45,8 @@ def list_tools(
 
 
 def validate(
-    paths: Annotated[list[Path] | None, typer.Argument(help="The same as -r.")] = None,
+    context: typer.Context,
+    paths: RegistryPaths = None,
     registry: Registries = None,
     as_json: AsJson = False,
 ) -> None:
@@ -52,21 +54,18 @@ def validate(
     from agent_reach_lc.cli.crew import validate_stock_crews
     from agent_reach_lc.importers import load_registry
     from agent_reach_lc.registry.crew_inputs import input_names
+    from agent_reach_lc.registry.slips import doubts
 
     try:
-        given, crew_warnings, stock = validate_stock_crews(sources(paths or registry))
+        given, crew_warnings, stock = validate_stock_crews(sources(together(context, paths, registry)))
         loaded = load_registry(given)
     except RegistryError as error:
         if not as_json:
             fail(str(error), 1)
         say_json({"valid": False, "problems": [asdict(problem) for problem in error.problems]})
         raise typer.Exit(1) from None
-    warnings = [f"not imported from {problem}" for problem in loaded.skipped] + [
-        f"tool {tool.tool_id!r}: no credential of type {tool.auth.type} is declared, so its calls will fail."
-        for tool in loaded.tools.values()
-        if tool.auth and not loaded.credential_names(tool)
-    ]
-    warnings += crew_warnings
+    warnings = [f"not imported from {problem}" for problem in loaded.skipped]
+    warnings += [*doubts(loaded), *crew_warnings]
     crews = [*stock, *filter(None, [loaded.crew])]
     counts = {
         "tools": len(loaded.tools),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from agent_reach_lc.lint.paths import missed_paths
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
 
@@ -18,7 +19,7 @@ _LINKS: dict[str, Verdict] = {
     **dict.fromkeys(("bad_reply", "invalid_result", "reply_too_large"), "parsing"),
     **dict.fromkeys(("no_fields_matched", "not_trimmed", "low_quality", "drift", "page_failed"), "parsing"),
     **dict.fromkeys(("access_denied", "approval_required", "approval_denied", "retired"), "skipped"),
-    **dict.fromkeys(("budget_exceeded", "rate_limited", "throttled"), "unsure"),
+    **dict.fromkeys(("budget_exceeded", "rate_limited", "throttled", "mistyped_field"), "unsure"),
 }
 # A service may answer a value that it does not know in any of these ways.
 _MAY_BE_THE_VALUES = (
@@ -42,6 +43,7 @@ class Sample:
     """The least arguments for a tool. `invented` names those for which the schema suggests no value."""
 
     def __init__(self, tool: ToolEntry, given: Mapping[str, Any]) -> None:
+        self.tool = tool
         self.invented: list[str] = []
         schema: Any = tool.parameters
         self._root = schema
@@ -87,6 +89,8 @@ def finding_of(response: ReachResponse, sample: Sample) -> Finding:
         reached = "It was reached, but not" if response.upstream else "It did not work"
         verdict = "unsure"
         detail = f"{reached} with a real value for {', '.join(sample.invented)}. Give one. ({detail})"
+    elif not code and (missed := list(missed_paths(sample.tool.return_schema, response.data))):
+        verdict, detail = "unsure", " ".join([*missed, "A path starts at the top of the reply."])
     return Finding(response.tool_id, verdict, detail, round(response.duration_ms, 1))
 
 
