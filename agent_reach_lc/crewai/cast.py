@@ -14,8 +14,7 @@ from agent_reach_lc.crewai.arguments import Arguments
 from agent_reach_lc.crewai.members import ANY_OUTPUT, ReachAgent, ReachTask
 from agent_reach_lc.crewai.tools import ReachCrewTool, never_cache
 from agent_reach_lc.offers.agents import agent_offers
-from agent_reach_lc.offers.kits import every_tool, search_and_call
-from agent_reach_lc.offers.searching import MAX_TOOLS
+from agent_reach_lc.offers.kits import fitting_kit
 from agent_reach_lc.offers.selection import Offers, agent_names_of
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.registry.crews import MANAGER, TaskEntry
@@ -108,8 +107,7 @@ class Cast:
             # A stock agent's name would be refused outside its own attempts, which name it in any case.
             is_unknown = agent_names_of(self.reach).refusal(Caller(agent=agent_id))
             offers = Offers(self.reach, agent=None if is_unknown else agent_id, strict=True, snake_case=True)
-            tools = self.opened.tools_for(patterns, agent_id)
-            kit = every_tool(offers, tools) if len(tools) <= MAX_TOOLS else search_and_call(offers, tools)
+            kit = fitting_kit(offers, self.opened.tools_for(patterns, agent_id))
             kit += agent_offers(offers, delegates, partial(kickoff.hand_over, self))
             self._tools[key] = list(map(ReachCrewTool.of, kit))
         return [*own, *entry.crewai.get("tools", ()), *self._tools.get(key, ())]

@@ -13,7 +13,6 @@ from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.crewai.cast import Cast
 from agent_reach_lc.crewai.kickoff import Kickoff, current
-from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.registry.crew_changes import Changes
 from agent_reach_lc.registry.crews import CrewPlan, CrewSettings
@@ -22,6 +21,7 @@ from agent_reach_lc.teams.crew_models import ModelChoice
 from agent_reach_lc.teams.crew_record import Write
 from agent_reach_lc.teams.crew_run import CrewRun
 from agent_reach_lc.teams.crew_source import OpenedCrew
+from agent_reach_lc.teams.lookup import agent_named
 
 
 class ReachCrewOutput(CrewOutput):
@@ -117,8 +117,7 @@ def _is_as_new(crew: Any) -> bool:
 
 def registry_agent(reach: ReachLike, agent_id: str, llm: Any, keys: Mapping[str, Any]) -> Agent:
     """One registry agent for a crew of your own. Raises `ValueError` or `RegistryError`."""
-    if agent_id not in reach.agents:
-        raise ValueError(f"The registry has no agent {agent_id!r}.{did_you_mean(agent_id, reach.agents)}")
+    agent_named(agent_id, reach.agents)
     opened = OpenedCrew(reach, CrewPlan({}, reach.agents, CrewSettings()), changes=Changes({agent_id: keys}))
     opened.plan = opened.changes.applied(opened.plan, opened.problems)
     agent: Agent = Cast(opened, ModelChoice(opened.plan, llm, {})).agent(opened.plan.agents[agent_id])

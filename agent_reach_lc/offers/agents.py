@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeAlias
 
 from agent_reach_lc.caller import Caller
-from agent_reach_lc.offers.builtins import BUILTIN_NAMES, builtin
+from agent_reach_lc.offers.builtins import BUILTIN_NAMES
 from agent_reach_lc.offers.offer import Offer
 from agent_reach_lc.offers.selection import Offers, select
 from agent_reach_lc.protocol import CallError, ReachResponse
@@ -42,16 +42,7 @@ def _offer(offers: Offers, agent: AgentEntry, name: str, do: Do) -> Offer:
     )
     description = f"Hand a task to the agent {agent.agent_id}: {agent.capability}"
     parameters = agent.input_schema or _ANY_TASK
-    return builtin(
-        offers.reach,
-        name,
-        description,
-        parameters,
-        ask,
-        offers.owner,
-        strict=offers.strict,
-        is_read=only_reads,
-    )
+    return offers.builtin(name, description, parameters, ask, is_read=only_reads)
 
 
 def _response_of(outcome: Outcome, name: str) -> ReachResponse:

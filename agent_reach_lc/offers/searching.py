@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller
-from agent_reach_lc.offers.builtins import CALL_TOOL, SEARCH_TOOL, builtin
+from agent_reach_lc.offers.builtins import CALL_TOOL, SEARCH_TOOL
 from agent_reach_lc.offers.offer import Offer
 from agent_reach_lc.offers.selection import Offers
 from agent_reach_lc.protocol import ReachResponse
@@ -65,16 +65,7 @@ class ToolSearch:
 
         then = f"Run one with {CALL_TOOL}." if with_schemas else "Those found can then be called."
         description = f"Find tools among {len(self._ids)}, when none that you have fits. {then}"
-        offers = self._offers
-        return builtin(
-            self._reach,
-            SEARCH_TOOL,
-            description,
-            _SEARCH_PARAMETERS,
-            search,
-            offers.owner,
-            strict=offers.strict,
-        )
+        return self._offers.builtin(SEARCH_TOOL, description, _SEARCH_PARAMETERS, search)
 
     def call_offer(self) -> Offer:
         async def call(arguments: dict[str, Any], caller: Caller) -> ReachResponse:
@@ -85,20 +76,8 @@ class ToolSearch:
                 )
             return await self._offer_of(name).call(arguments.get("arguments", {}), caller)
 
-        description, offers = (
-            f"Run a tool that {SEARCH_TOOL} found, with arguments that fit its parameters.",
-            self._offers,
-        )
-        return builtin(
-            self._reach,
-            CALL_TOOL,
-            description,
-            _CALL_PARAMETERS,
-            call,
-            offers.owner,
-            strict=offers.strict,
-            is_read=False,
-        )
+        description = f"Run a tool that {SEARCH_TOOL} found, with arguments that fit its parameters."
+        return self._offers.builtin(CALL_TOOL, description, _CALL_PARAMETERS, call, is_read=False)
 
     async def shortlist(
         self, requests: Sequence[str], caller: Caller, previous: Sequence[str] = ()

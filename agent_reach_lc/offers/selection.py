@@ -1,6 +1,6 @@
 """Picks a registry's tools, and makes an offer of each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from agent_reach_lc.caller import NOBODY, Caller
@@ -9,9 +9,13 @@ from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.offers.builtins import BUILTIN_NAMES
 from agent_reach_lc.offers.offer import Offer
 from agent_reach_lc.pipeline.access import AgentNames
-from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent, in_domain, matches
+from agent_reach_lc.pipeline.arguments import ArgumentChecker, BadArguments
+from agent_reach_lc.protocol import ReachResponse
+from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent, in_domain
 from agent_reach_lc.schemas.names import tool_names
 from agent_reach_lc.schemas.portable import PortableSchema
+from agent_reach_lc.shaping.text import refusal
+from agent_reach_lc.teams.lookup import ids_matching
 
 
 def select(
@@ -19,7 +23,7 @@ def select(
 ) -> list[ToolEntry]:
     """Raises `ValueError` for an id, glob or domain that matches nothing, as that is always a slip."""
     tools = reach.tools
-    chosen = dict(tools) if ids is None else _by_patterns(tools, [ids] if isinstance(ids, str) else ids)
+    chosen = {tool_id: tools[tool_id] for tool_id in ids_matching(tools, ids, "tool")}
     if domain is not None:
         if not any(in_domain(tool, domain) for tool in tools.values()):
             known = {tool.domain for tool in tools.values() if tool.domain}
@@ -34,18 +38,6 @@ def select(
 
 def agent_names_of(reach: ReachLike) -> AgentNames:
     return AgentNames(Registry(reach.tools, reach.agents))
-
-
-def _by_patterns(tools: Mapping[str, ToolEntry], patterns: Iterable[str]) -> dict[str, ToolEntry]:
-    chosen = {}
-    for pattern in patterns:
-        found = (
-            [pattern] if pattern in tools else [tool_id for tool_id in tools if matches(tool_id, [pattern])]
-        )
-        if not found:
-            raise ValueError(f"No tool matches {pattern!r}.{did_you_mean(pattern, tools)}")
-        chosen.update({tool_id: tools[tool_id] for tool_id in found})
-    return chosen
 
 
 class Offers:
@@ -70,3 +62,24 @@ class Offers:
             return reach.ainvoke(tool_id, arguments, caller=caller)
 
         return Offer(reach, tool_id, self.names[tool_id], description, schema, tool.is_read, send, self.owner)
+
+    def builtin(
+        self,
+        name: str,
+        description: str,
+        parameters: dict[str, Any],
+        run: Callable[[dict[str, Any], Caller], Awaitable[ReachResponse]],
+        *,
+        is_read: bool = True,
+    ) -> Offer:
+        """An offer that is no registry tool. Its arguments are repaired and checked like any tool's."""
+        checker, schema = ArgumentChecker(parameters), PortableSchema(parameters, strict=self.strict)
+
+        async def send(written: Any, caller: Caller) -> ReachResponse:
+            try:
+                _, arguments = checker.check(written, None)
+            except BadArguments as error:
+                return refusal(error.code, error.message, tool_id=name)
+            return await run(arguments, caller)
+
+        return Offer(self.reach, name, name, description, schema, is_read, send, self.owner, is_builtin=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from agent_reach_lc.caller import Caller, current_caller
-from agent_reach_lc.offers.builtins import builtin
 from agent_reach_lc.offers.offer import Offer
 from agent_reach_lc.offers.selection import Offers
 from agent_reach_lc.protocol import ReachResponse
@@ -34,9 +33,7 @@ def wait_offers(offers: Offers, tools: Iterable[ToolEntry]) -> list[Offer]:
         return response
 
     description = "Wait for a pending task, and get its result or its progress."
-    return [
-        builtin(offers.reach, WAIT_TOOL, description, _PARAMETERS, wait, offers.owner, strict=offers.strict)
-    ]
+    return [offers.builtin(WAIT_TOOL, description, _PARAMETERS, wait)]
 
 
 def _tell_journals(caller: Caller, response: ReachResponse) -> None:

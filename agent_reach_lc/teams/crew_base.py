@@ -9,7 +9,7 @@ from agent_reach_lc.caller import Caller, PrincipalLike, WriteMode, current_call
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.registry.crew_changes import Changes
-from agent_reach_lc.registry.loader import Source
+from agent_reach_lc.registry.sources import Source
 from agent_reach_lc.run_config import in_run
 from agent_reach_lc.teams.crew_models import ModelChoice
 from agent_reach_lc.teams.crew_record import Progress, RunRecord

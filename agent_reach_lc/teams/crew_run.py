@@ -83,10 +83,6 @@ class CrewRun:
         """Whether it is inside `running`, as opposed to ended, or started by the framework alone."""
         return bool(self.record.trace_id) and not self.is_over
 
-    def stop(self) -> None:
-        """From now on, whatever still runs can make no write."""
-        self.record.journal.is_closed = True
-
     @contextmanager
     def running(self, inputs: Mapping[str, Any], caller: Caller) -> Iterator[None]:
         """Holds the whole run, as one trace. What goes wrong once it has begun becomes `CrewFailed`."""
@@ -105,7 +101,7 @@ class CrewRun:
                 raise self._failure(None, error) from error
             finally:
                 self.record.ending = self.record.ending or "failed"
-                self.stop()
+                self.record.journal.is_closed = True  # Whatever still runs can make no write.
             opened.set(status=self.record.status, output=handed_on(self.record.output))
 
     async def begin(self, inputs: Mapping[str, Any]) -> None:

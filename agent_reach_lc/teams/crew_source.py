@@ -14,8 +14,9 @@ from agent_reach_lc.registry.crew_changes import Changes
 from agent_reach_lc.registry.crew_checks import check_crew
 from agent_reach_lc.registry.crew_stock import read_stock
 from agent_reach_lc.registry.crews import CrewPlan, TaskEntry
-from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent, matches
-from agent_reach_lc.registry.loader import Source
+from agent_reach_lc.registry.entries import Registry, ToolEntry, admits_agent
+from agent_reach_lc.registry.sources import Source
+from agent_reach_lc.teams.lookup import expanded
 
 
 @dataclass
@@ -52,11 +53,7 @@ class OpenedCrew:
     def tools_for(self, patterns: Collection[str], agent_id: str | None) -> list[ToolEntry]:
         """In the order of the patterns, and only those that the pipeline would let the agent call."""
         tools, agents = self.reach.tools, self.reach.agents
-        found = (
-            [pattern] if pattern in tools else [tool_id for tool_id in tools if matches(tool_id, [pattern])]
-            for pattern in patterns
-        )
-        ids = dict.fromkeys(tool_id for ids in found for tool_id in ids)
+        ids = dict.fromkeys(tool_id for pattern in patterns for tool_id in expanded(pattern, tools))
         return [tools[tool_id] for tool_id in ids if admits_agent(tools[tool_id], agent_id, agents)]
 
 

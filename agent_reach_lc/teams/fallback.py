@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_reach_lc.caller import Caller, calling_as, new_id
-from agent_reach_lc.errors import did_you_mean, is_pause
+from agent_reach_lc.errors import is_pause
 from agent_reach_lc.pipeline.journal import Journal
 from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.agents import AgentEntry
 from agent_reach_lc.run_config import FIRST_ATTEMPT
+from agent_reach_lc.teams.lookup import agent_named
 from agent_reach_lc.teams.steps import Step, account, steps_of_writes
 from agent_reach_lc.teams.trouble import Stopped, Trouble, out_of_turns, tool_down
 from agent_reach_lc.tracing.spans import Traced, span
@@ -29,9 +30,9 @@ def trouble_after(turn: Sequence[Step], *, turns: int, limit: int | None) -> Tro
 
 def check_stand_in(given: Any, agents: Mapping[str, AgentEntry]) -> None:
     """Refuse a wrong `fallback_agent` now, and not in the middle of an outage."""
-    if isinstance(given, str) and given not in agents:
-        raise ValueError(f"The registry has no agent {given!r}.{did_you_mean(given, agents)}")
-    if not (isinstance(given, str | None) or callable(given) or hasattr(given, "invoke")):
+    if isinstance(given, str):
+        agent_named(given, agents)
+    elif not (given is None or callable(given) or hasattr(given, "invoke")):
         raise ValueError(
             "fallback_agent must be a registry agent's id, an agent, a chat model or a function."
         )

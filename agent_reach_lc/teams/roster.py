@@ -7,9 +7,9 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.registry.agents import AgentEntry
-from agent_reach_lc.registry.entries import matches
 from agent_reach_lc.teams.choice import Candidate, candidates, on_duty
 from agent_reach_lc.teams.contracts import Contract, minimal_input
+from agent_reach_lc.teams.lookup import ids_matching
 from agent_reach_lc.teams.trouble import Stopped
 
 CONTEXT_KEY = "context"
@@ -17,14 +17,7 @@ CONTEXT_KEY = "context"
 
 def agents_matching(agents: Mapping[str, AgentEntry], patterns: str | Iterable[str] | None) -> list[str]:
     """Raises `ValueError` for an id or glob that matches none."""
-    chosen: list[str] = list(agents) if patterns is None else []
-    for pattern in [patterns] if isinstance(patterns, str) else patterns or ():
-        if not (
-            found := [pattern] if pattern in agents else [name for name in agents if matches(name, [pattern])]
-        ):
-            raise ValueError(f"No agent matches {pattern!r}.{did_you_mean(pattern, agents)}")
-        chosen += found
-    return chosen
+    return ids_matching(agents, patterns, "agent")
 
 
 class Roster:

@@ -9,7 +9,7 @@ from agent_reach_lc import jsontext
 from agent_reach_lc.caller import MAX_CHAIN, NOBODY, Caller, current_caller, new_id
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.threads import call_user
-from agent_reach_lc.errors import did_you_mean, is_pause
+from agent_reach_lc.errors import is_pause
 from agent_reach_lc.interface import ReachLike
 from agent_reach_lc.pipeline.journal import Call, Journal
 from agent_reach_lc.registry.agents import AgentEntry
@@ -17,6 +17,7 @@ from agent_reach_lc.teams import doubts
 from agent_reach_lc.teams.attempt import Attempt, Hold
 from agent_reach_lc.teams.contracts import as_text, checked_output, minimal_input, repair_request
 from agent_reach_lc.teams.fallback import takeover_note
+from agent_reach_lc.teams.lookup import agent_named
 from agent_reach_lc.teams.outcome import Outcome, Setback
 from agent_reach_lc.teams.steps import Step, steps_of_writes
 from agent_reach_lc.teams.trouble import Stopped, Trouble, explained, tool_down
@@ -112,7 +113,8 @@ class Work:
             caveat: What is doubtful about the inputs. It goes in each attempt's note.
             available: For a fallback with an input schema, if the first agent has none. By default `inputs` and `text`.
         """
-        first, self._caveat = self.entry(agent), caveat
+        first = agent_named(agent, self._agents) if isinstance(agent, str) else agent
+        self._caveat = caveat
         try:
             given = minimal_input(first.input_schema, inputs or {}, text)
         except Stopped as stop:
@@ -164,17 +166,12 @@ class Work:
         last = self.setbacks[-1]
         return last.reason not in _FINAL and (last.reason, last.agent) != ("declined", first.agent_id)
 
-    def entry(self, agent: str | AgentEntry) -> AgentEntry:
-        if isinstance(agent, str) and agent not in self._agents:
-            raise ValueError(f"The registry has no agent {agent!r}.{did_you_mean(agent, self._agents)}")
-        return self._agents[agent] if isinstance(agent, str) else agent
-
     def _line_up(self, names: Iterable[str | None]) -> list[AgentEntry]:
         """Each agent, followed by its own fallbacks."""
         found: dict[str, AgentEntry] = {}
         for name in names:
             while name and name not in found:
-                name = found.setdefault(name, self.entry(name)).fallback
+                name = found.setdefault(name, agent_named(name, self._agents)).fallback
         return list(found.values())
 
     def _attempt(self, agent: AgentEntry, terms: _Terms) -> Attempt:
