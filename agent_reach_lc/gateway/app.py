@@ -39,10 +39,8 @@ def create_app(reach: Reach, tokens: Tokens, **settings: Any) -> FastAPI:
         routes=[route for part in (calls, tasks, records, catalog, status) for route in part.routes.routes],
         redoc_url=None,
         redirect_slashes=False,
-        telemetry={
-            "tracing": False,
-            "logs": False,
-        },  # They would export callbacks' paths and requests' bodies.
+        # They would export callbacks' paths and requests' bodies.
+        telemetry={"tracing": False, "logs": False},
     )
     app.add_middleware(Door, gateway=gateway)
     for kind in REFUSALS:

@@ -1,6 +1,5 @@
 """What every request passes first: its token is checked, and only then is its body read, within a cap."""
 
-import asyncio
 import time
 from functools import cache
 from weakref import WeakKeyDictionary
@@ -18,6 +17,7 @@ from agent_reach_lc.gateway.routes.calls import invoke
 from agent_reach_lc.gateway.state import Gateway
 from agent_reach_lc.gateway.visits import BODY, GATEWAY, HOLDER, Visit, refusal
 from agent_reach_lc.mcp_server import McpApp, McpService
+from agent_reach_lc.mcp_server.asgi import read_body
 from agent_reach_lc.pipeline.access import agent_names
 
 OPEN_PATHS = ("/health", "/ready", "/docs", "/openapi.json")
@@ -25,7 +25,6 @@ CALLBACKS = "/callbacks"
 _MCP_PATHS = ("/mcp", "/mcp/")
 _INVOKE = "/invoke"
 _UNROUTED = (_INVOKE, *_MCP_PATHS)
-_BODY_WITHIN_S = 60
 _LEDGER, _CATALOG = LEDGER_HEADER.encode(), CATALOG_HEADER.encode()
 
 
@@ -116,18 +115,14 @@ class Door:
         return self._app
 
     async def _body(self, receive: Receive) -> bytes | Response:
-        chunks, size, cap = [], 0, self._gateway.settings.max_request_bytes
+        cap = self._gateway.settings.max_request_bytes
         try:
-            async with asyncio.timeout(_BODY_WITHIN_S):
-                while (message := await receive())["type"] == "http.request":
-                    chunks.append(message.get("body", b""))
-                    if (size := size + len(chunks[-1])) > cap:
-                        return refusal(413, "request_too_large", f"A request can be at most {cap:,} bytes.")
-                    if not message.get("more_body"):
-                        return b"".join(chunks)
+            body = await read_body(receive, cap)
         except TimeoutError:
-            pass
-        return refusal(408, "timeout", "The request's body did not arrive whole.")
+            return refusal(408, "timeout", "The request's body did not arrive whole.")
+        if body is None:
+            return refusal(413, "request_too_large", f"A request can be at most {cap:,} bytes.")
+        return body
 
     def _mcp_app(self, holder: Holder) -> McpApp:
         if holder not in self._mcp_apps:

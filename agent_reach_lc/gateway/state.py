@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.caller import Caller, new_id
+from agent_reach_lc.catalog.live import DEFAULT_NAME
 from agent_reach_lc.client.views import agent_view, tool_view
 from agent_reach_lc.gateway.rights import Holder
 from agent_reach_lc.gateway.tokens import Tokens
@@ -32,7 +33,7 @@ class Settings:
         worker: Whether long tasks also run in this process.
     """
 
-    catalog: str = "default"
+    catalog: str = DEFAULT_NAME
     publish: bool = True
     networks: tuple[str, ...] = ()
     max_request_bytes: int = 10 << 20

@@ -5,7 +5,6 @@ Every other request, and every doubtful one, goes to the SDK.
 """
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -62,16 +61,10 @@ class McpApp:
 
     async def _read(self, receive: Receive) -> bytes | None:
         """None if the body is too large, and empty if it never came whole."""
-        chunks, size = [], 0
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_BODY_WITHIN_S):
-                while (message := await receive())["type"] == "http.request":
-                    chunks.append(chunk := message.get("body", b""))
-                    if (size := size + len(chunk)) > self._max_bytes:
-                        return None
-                    if not message.get("more_body"):
-                        return b"".join(chunks)
-        return b""
+        try:
+            return await read_body(receive, self._max_bytes)
+        except TimeoutError:
+            return b""
 
     async def _answer(self, request: dict[str, Any], is_modern: bool, caller: Caller) -> dict[str, Any]:
         params, reply = request["params"], {"jsonrpc": "2.0", "id": request["id"]}
@@ -99,6 +92,19 @@ class McpApp:
         )
         async with manager.run():
             await manager.handle_request(scope, replay, send)
+
+
+async def read_body(receive: Receive, max_bytes: int) -> bytes | None:
+    """None if it is too large. Raises `TimeoutError` if it does not come whole."""
+    chunks, size = [], 0
+    async with asyncio.timeout(_BODY_WITHIN_S):
+        while (message := await receive())["type"] == "http.request":
+            chunks.append(chunk := message.get("body", b""))
+            if (size := size + len(chunk)) > max_bytes:
+                return None
+            if not message.get("more_body"):
+                return b"".join(chunks)
+    raise TimeoutError
 
 
 def _plain_call(scope: Scope, body: bytes) -> tuple[dict[str, Any], bool] | None:
