@@ -46,7 +46,7 @@ class Desk:
         return await in_thread(lambda: self._ranker_of(dict(agents)).rank(task, k=k, allowed=allowed))
 
     def _ranker_of(self, agents: dict[str, AgentEntry]) -> "Ranker":
-        from agent_reach_lc.discovery.catalog import embeddings_of
+        from agent_reach_lc.discovery.local import embeddings_of
         from agent_reach_lc.discovery.ranker import Ranker
 
         with self._indexing:

@@ -9,7 +9,7 @@
   * CrewFailed        a crew's run stopped; says what it had done by then
   * GatewayError      a gateway cannot be reached, or refused a request that is not a call
   * ReplayError       a replay set cannot be made, read or run
-  * TaskEnded         a long task has ended, so its function should stop
+  * TaskEnded         a callback came for a long task that had already ended
   * MissingExtra      an optional dependency is not installed
 
 A failed call is not an exception: it is a `ReachResponse` whose `status` says so.

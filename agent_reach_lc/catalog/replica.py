@@ -54,7 +54,8 @@ class Replica:
         self._files: FileWatch | None = None
         self._provided: list[dict[str, Any]] = []
         self._providers_seen, self._tagged = "", (self._served, "")
-        self._spare: tuple[Snapshot, str] = ({}, "")
+        # What `Versions.recover` needs, should the store lose the version being served.
+        self._for_recovery: tuple[Snapshot, str] = ({}, "")
         self._failed: tuple[Version | None, float] = (None, 0.0)
         self._lock, self._polling = asyncio.Lock(), list[Future[None]]()
 
@@ -97,7 +98,7 @@ class Replica:
         if head.versions:
             return head
         return await (
-            self.versions.recover(self.version, *self._spare) if self.version else self._publish_own()
+            self.versions.recover(self.version, *self._for_recovery) if self.version else self._publish_own()
         )
 
     async def reload(self, *, note: str, by: str | None) -> Version:
@@ -126,7 +127,7 @@ class Replica:
         if anew or newest != self.version:
             snapshot = await self.versions.snapshot(newest)
             await in_thread(self._use, await self.restored(newest, snapshot), newest)
-            self.problem, self._spare = None, (snapshot, head.published)
+            self.problem, self._for_recovery = None, (snapshot, head.published)
             logger.info("Serving version %s of the catalog: %s", newest.number, newest.note)
         return newest
 

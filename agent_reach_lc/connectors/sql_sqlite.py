@@ -44,9 +44,8 @@ class Sqlite(OwnTransactions):
         self._driver.rollback()
 
     def interrupt(self) -> None:
-        self.is_broken = (
-            False  # The progress handler stops the statement, and the connection is none the worse.
-        )
+        # The progress handler stops the statement, and the connection is none the worse.
+        self.is_broken = False
 
     def _kind_of(self, error: Any) -> str:
         return _SQLITE_CODES.get(getattr(error, "sqlite_errorcode", 1) & 0xFF, "rejected")

@@ -11,6 +11,7 @@ from typing import Any
 from agent_reach_lc.concurrency.bridge import run_sync
 from agent_reach_lc.concurrency.threads import in_thread
 from agent_reach_lc.discovery.documents import document_of
+from agent_reach_lc.discovery.local import embeddings_of
 from agent_reach_lc.discovery.ranker import Ranker
 from agent_reach_lc.discovery.score import Match, Weights
 from agent_reach_lc.errors import StoreError
@@ -108,18 +109,6 @@ class Catalog:
                 if tool_id not in rates:
                     rates = self._success_rates = dict(rates)  # A ranking may be reading the old one.
                 rates[tool_id] = good / (good + bad)
-
-
-def embeddings_of(given: Any) -> Any:
-    if isinstance(given, str) and given.partition(":")[0] == "local":
-        from agent_reach_lc.discovery.local import LocalEmbeddings
-
-        return LocalEmbeddings(given.partition(":")[2] or None)
-    if given is not None and not hasattr(given, "embed_query"):
-        raise ValueError(
-            'embeddings must be a LangChain Embeddings, "local", or "local:" and a model or folder.'
-        )
-    return given
 
 
 class _StoredVectors:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +69,16 @@ class LocalEmbeddings:
             output = output[0] if self._pools_first else output.mean(axis=0)
         vector: list[float] = unit(output).tolist()
         return vector
+
+
+def embeddings_of(given: Any) -> Any:
+    if isinstance(given, str) and given.partition(":")[0] == "local":
+        return LocalEmbeddings(given.partition(":")[2] or None)
+    if given is not None and not hasattr(given, "embed_query"):
+        raise ValueError(
+            'embeddings must be a LangChain Embeddings, "local", or "local:" and a model or folder.'
+        )
+    return given
 
 
 def _files_of(model: str) -> tuple[Path, Path, Path | None]:

@@ -26,7 +26,7 @@ from agent_reach_lc.pipeline.records import from_record
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Attempt, Next, ReachRequest, ReachResponse, Stage, Upstream
 from agent_reach_lc.registry.entries import ToolEntry
-from agent_reach_lc.replay.cases import Reply, Step
+from agent_reach_lc.replay.cases import Reply
 from agent_reach_lc.replay.playback import NO_RECORDING, Playback
 from agent_reach_lc.tracing.spans import diverted
 
@@ -84,11 +84,11 @@ class _Replayed:
         # The recorded model replies name the old handle.
         request.handle = (step and step.handle) or f"r{jsontext.digest(tool_id, given)[:12]}"
         if step and step.served and not (step.served.error and step.served.error.code in _DECIDED_AGAIN):
-            return self._served(step, step.served)
+            return self._served(step.served)
         self._replies = iter(step.replies if step else ())
         return await call(request)
 
-    def _served(self, step: Step, served: Reply) -> ReachResponse:
+    def _served(self, served: Reply) -> ReachResponse:
         """It was trimmed once, so only a narrower `return_schema` can show."""
         response, trimmer = _response(served), trim.Trimmer(self._tool.return_schema)
         if response.ok and trimmer.is_needed:

@@ -6,7 +6,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from agent_reach_lc import jsontext
+from agent_reach_lc.caller import WriteMode
 from agent_reach_lc.errors import ReachError
+from agent_reach_lc.protocol import Status
 from agent_reach_lc.tracing.data import Span
 from agent_reach_lc.tracing.parts import gist
 
@@ -38,7 +40,7 @@ class Fault(Record):
 class Reply(Record):
     """An upstream's answer to one page of a call, or a whole response that needed no upstream."""
 
-    status: Literal["success", "partial", "failed", "unknown", "pending"]
+    status: Status
     data: Any = None
     error: Fault | None = None
     warnings: list[str] = Field(default_factory=list)
@@ -54,7 +56,7 @@ class Circumstances(Record):
     principal: dict[str, Any] | None = None
     agent: str | None = None
     intent: str | None = None
-    writes: Literal["allow", "dry_run", "deny"] = "allow"
+    writes: WriteMode = "allow"
 
 
 class Step(Record):
@@ -192,3 +194,9 @@ def message_of(kept: dict[str, Any]) -> Message:
     """Without the ids of tool calls, which differ from run to run."""
     calls = [{"name": call["name"], "args": call["args"]} for call in kept.get("tool_calls", ())]
     return Message(role=kept.get("role", ""), content=kept.get("content", ""), tool_calls=calls)
+
+
+def shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
+    """How many items two texts or prompts have in common before they first differ."""
+    unlike = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unlike, min(len(one), len(other)))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.pipeline.replay_request import SERVICE
-from agent_reach_lc.replay.cases import Case, Message, ReplayError, Step
+from agent_reach_lc.replay.cases import Case, Message, ReplayError, Step, shared_start
 from agent_reach_lc.replay.report import Change
 from agent_reach_lc.shaping.tokens import estimate_tokens
 from agent_reach_lc.tracing.tree import message_text
@@ -173,15 +173,10 @@ def _short(value: Any) -> str:
     return jsontext.shorten(jsontext.dumps(value), _SHOWN)
 
 
-def _shared_start(one: str, other: str) -> int:
-    unlike = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unlike, min(len(one), len(other)))
-
-
 def _differing(before: str, after: str) -> tuple[str, str]:
     """The two texts from just before their first difference to just after their last."""
-    same = _shared_start(before, after)
-    same_end = _shared_start(before[same:][::-1], after[same:][::-1])
+    same = shared_start(before, after)
+    same_end = shared_start(before[same:][::-1], after[same:][::-1])
 
     def part(text: str) -> str:
         first = max(same - _CONTEXT, 0)

@@ -18,7 +18,7 @@ from agent_reach_lc.concurrency.threads import in_thread, submit
 from agent_reach_lc.errors import did_you_mean
 from agent_reach_lc.pipeline import replay
 from agent_reach_lc.reach import Reach
-from agent_reach_lc.registry.loader import Source
+from agent_reach_lc.registry.sources import Source
 from agent_reach_lc.replay import calls, playback, starts
 from agent_reach_lc.replay.cases import Case, ReplayError, Step, case_of
 from agent_reach_lc.replay.changes import Comparison

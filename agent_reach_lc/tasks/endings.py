@@ -103,9 +103,8 @@ class Endings:
         if record.status == "unknown" and is_own and not record.is_repeatable:
             await ledger.change(acceptance, lambda accepted: _held(accepted, record))
         elif record.status == "unknown" or (error and error["no_effect"]):
-            await ledger.forget(
-                acceptance
-            )  # The same call starts a new task, and the ledger judges its write.
+            # The same call starts a new task, and the ledger judges its write.
+            await ledger.forget(acceptance)
         await self._board.drop_work(record.id)
 
 
