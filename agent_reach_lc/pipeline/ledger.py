@@ -13,6 +13,7 @@ from agent_reach_lc.caller import new_id
 from agent_reach_lc.errors import StoreError, is_pause
 from agent_reach_lc.pipeline import write_rules
 from agent_reach_lc.pipeline.approval import APPROVAL_REQUIRED
+from agent_reach_lc.pipeline.backlog import Backlog
 from agent_reach_lc.pipeline.records import from_record, to_record
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.pipeline.unsettled import Change, Unsettled
@@ -42,6 +43,7 @@ class LedgerStage:
         self._tool, self._events, self._ledger = tool, services.events, services.store.ledger
         self._lease_s = _longest_call_s(tool, services) + _LEASE_SLACK_S
         self._unsettled = services.shared("unsettled", make=lambda: Unsettled(self._ledger))
+        self._backlog = Backlog()
 
     async def __call__(self, request: ReachRequest, call: Next) -> ReachResponse:
         key = request.idempotency_key
@@ -95,12 +97,22 @@ class LedgerStage:
         def decide(earlier: list[WriteRecord]) -> tuple[Verdict, list[WriteRecord]]:
             before = {record.id: copy(record) for record in earlier}
             verdict, changed = write_rules.decide(write, earlier)
+            self._backlog.note(write, earlier)
             changes[:] = [(before.get(record.id), record) for record in changed]
             if is_abandoned or (request.awaits_approval and verdict.action == "send"):
                 changes.clear()
             return verdict, [record for _, record in changes]
 
+        replays: list[Verdict] = []
+
+        def replay(record: WriteRecord) -> WriteRecord:
+            is_due = record.state == "done" and write_rules.is_of_another_attempt(record, write)
+            replays[:] = [decide([record])[0]] if is_due and not is_abandoned else []
+            return record
+
         try:
+            if (guess := self._backlog.take(write)) and await self._ledger.change(guess, replay) and replays:
+                return replays[0]
             return await self._ledger.claim(write, decide)
         except (UnconfirmedChange, asyncio.CancelledError):
             # The claim may have been saved all the same, and nothing will come of it.

@@ -71,7 +71,7 @@ def _same_write(write: WriteRecord, earlier: list[WriteRecord]) -> WriteRecord |
         candidates += [record for record in deduped if record.state != "unknown"]
     else:
         # The oldest write of an earlier attempt is the n-th, as each one replayed joins this attempt.
-        candidates = [record for record in alike if _is_of_another_attempt(record, write)]
+        candidates = [record for record in alike if is_of_another_attempt(record, write)]
         candidates += [record for record in alike if _is_in_doubt(record) and record.hold_until > now]
         candidates += deduped
     return candidates[0] if candidates else None
@@ -104,7 +104,7 @@ def _hold_or_send(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdi
         and record.fingerprint != write.fingerprint
         and record.attempts.keys() & write.attempts.keys()
         and (
-            _is_of_another_attempt(record, write)
+            is_of_another_attempt(record, write)
             or (_is_in_doubt(record) and record.hold_until > write.started)
         )
     ]
@@ -115,7 +115,7 @@ def _hold_or_send(write: WriteRecord, earlier: list[WriteRecord]) -> tuple[Verdi
     return Verdict("hold", max(suspects, key=lambda record: _likeness(record, write))), suspects
 
 
-def _is_of_another_attempt(record: WriteRecord, write: WriteRecord) -> bool:
+def is_of_another_attempt(record: WriteRecord, write: WriteRecord) -> bool:
     return any(record.attempts.get(unit, attempt) != attempt for unit, attempt in write.attempts.items())
 
 
