@@ -31,6 +31,14 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+@pytest.fixture(autouse=True)
+def no_handler_of_ours_raises(caplog):
+    """LangChain only logs what a callback handler raises."""
+    yield
+    said = (record.getMessage() for record in caplog.get_records("call"))
+    assert not [text for text in said if text.startswith(("Error in _Watcher", "Error in _Tracer"))]
+
+
 @pytest.fixture
 def server():
     started = Server()

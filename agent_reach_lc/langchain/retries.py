@@ -71,7 +71,13 @@ class _Watcher(BaseCallbackHandler):
                 run.given = streamed
             parent.failed = [*parent.failed[-_MAX_FAILED:], run]
 
-    on_tool_start, on_tool_end, on_tool_error = on_chain_start, on_chain_end, on_chain_error  # type: ignore[assignment]
+    def on_tool_start(self, serialized: Any, input_str: str, *, inputs: Any = None, **more: Any) -> None:
+        self.on_chain_start(serialized, input_str, **more)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **more: Any) -> None:
+        _end(run_id)
+
+    on_tool_error = on_chain_error
 
 
 WATCHER = _Watcher()

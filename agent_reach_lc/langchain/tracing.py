@@ -247,9 +247,10 @@ def _claim_by_tools(root: OpenSpan) -> None:
 
 
 def message_of(given: BaseMessage) -> dict[str, Any]:
-    role = getattr(given, "role", None) or given.type.removesuffix("MessageChunk").lower()
-    calls = [*getattr(given, "tool_calls", ()), *getattr(given, "invalid_tool_calls", ())]
-    return messages.message(role, given.content, calls, getattr(given, "tool_call_id", None))
+    fields = vars(given)  # Asking a pydantic model for a field that it lacks is slow.
+    role = fields.get("role") or given.type.removesuffix("MessageChunk").lower()
+    calls = [*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ())]
+    return messages.message(role, given.content, calls, fields.get("tool_call_id"))
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -69,6 +69,22 @@ def test_a_write_before_the_part_that_is_retried_is_not_taken_for_its_own(make, 
     assert "Nothing was sent" not in chain.invoke({}) and len(server.seen) == 2
 
 
+def test_a_users_tool_that_is_retried_repeats_no_write(make, server):
+    pay, faults = ReachToolkit(make(post(server.url))).get_tool("t"), [ConnectionError()]
+
+    @tool
+    def checkout(amount: int) -> str:
+        """Pay, and then fail once."""
+        text = pay.invoke({"amount": amount})
+        if faults:
+            raise faults.pop()
+        return text
+
+    assert (
+        "Nothing was sent" in checkout.with_retry(**AT_ONCE).invoke({"amount": 5}) and len(server.seen) == 1
+    )
+
+
 def test_work_on_another_input_is_no_retry(make, server):
     pay = ReachToolkit(make(post(server.url))).get_tool("t")
 
