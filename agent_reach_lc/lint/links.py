@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from agent_reach_lc.lint.paths import missed_paths
 from agent_reach_lc.protocol import ReachResponse
 from agent_reach_lc.registry.entries import ToolEntry
 
@@ -43,7 +42,6 @@ class Sample:
     """The least arguments for a tool. `invented` names those for which the schema suggests no value."""
 
     def __init__(self, tool: ToolEntry, given: Mapping[str, Any]) -> None:
-        self.tool = tool
         self.invented: list[str] = []
         schema: Any = tool.parameters
         self._root = schema
@@ -89,8 +87,6 @@ def finding_of(response: ReachResponse, sample: Sample) -> Finding:
         reached = "It was reached, but not" if response.upstream else "It did not work"
         verdict = "unsure"
         detail = f"{reached} with a real value for {', '.join(sample.invented)}. Give one. ({detail})"
-    elif not code and (missed := list(missed_paths(sample.tool.return_schema, response.data))):
-        verdict, detail = "unsure", " ".join([*missed, "A path starts at the top of the reply."])
     return Finding(response.tool_id, verdict, detail, round(response.duration_ms, 1))
 
 
