@@ -16,6 +16,8 @@ from agent_reach_lc.shaping.projection import item_limits, limit_items, project
 from agent_reach_lc.shaping.removed import removed_fields
 from agent_reach_lc.shaping.tokens import approximate_tokens
 
+_MISTYPED = "mistyped_field"
+_MOST_TOLD = 20
 _REASON_LENGTH = 300
 _REASON_KEYS = frozenset(
     {"error", "errors", "message", "msg", "detail", "details", "reason", "code", "title", "description"}
@@ -43,7 +45,7 @@ class Trimmer:
                 response.doubt("not_trimmed", "The reply has no fields to select, so it is shown as it came.")
             return
         for doubt in self._misspellings.found_in(data):
-            response.warn("mistyped_field", doubt)
+            response.warn(_MISTYPED, doubt)
         data = whole = self._strip.strip(data) if self._strip else data
         if self._schema:
             data = project(data, self._schema)
@@ -88,7 +90,7 @@ def _holds_a_value(data: Any) -> bool:
 
 
 def build(tool: ToolEntry, services: Services) -> Stage:
-    trimmer = Trimmer(tool.return_schema)
+    trimmer, told = Trimmer(tool.return_schema), set[str]()
 
     async def trim(request: ReachRequest, call: Next) -> ReachResponse:
         response = await call(request)
@@ -107,6 +109,10 @@ def build(tool: ToolEntry, services: Services) -> Stage:
                 await in_thread(trimmer.apply, response)
             else:
                 trimmer.apply(response)
+            for code, _, message in (warning.partition(": ") for warning in response.warnings):
+                if code == _MISTYPED and message not in told and len(told) < _MOST_TOLD:
+                    told.add(message)
+                    await services.events.emit(code, request, message)
         return response
 
     return trim

@@ -1,13 +1,15 @@
-"""Tells a mistyped field path from an optional field, by a key in the reply that is nearly the same."""
+"""Tells a mistyped field path from an optional field: the reply has nearly that key, or has it further down."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from agent_reach_lc.errors import nearest
 from agent_reach_lc.jsontext import shorten
 
 _MAX_KEYS = 200
+_MAX_BRANCHES = 30
 _NEARLY_THE_SAME = 0.8
 
 
@@ -18,18 +20,47 @@ class Misspellings:
 
     def found_in(self, data: Any) -> Iterator[str]:
         """A sentence for each path that seems mistyped. A list stands for its first item."""
+        branches = None
         for path, keys in self._paths.items():
-            value = data
-            for key in keys:
-                while type(value) is list and value:
-                    value = value[0]
-                if type(value) is not dict:
-                    break
-                if key not in value:
-                    if len(value) <= _MAX_KEYS and (meant := _meant(key, tuple(value), self._named)):
-                        yield f"`{path}` matches nothing, but the reply has `{shorten(meant, 60)}`."
-                    break
-                value = value[key]
+            if (dead_end := _dead_end(data, keys)) is None:
+                continue
+            key, found = dead_end
+            meant = _meant(key, tuple(found), self._named) if len(found) <= _MAX_KEYS else None
+            if not meant and key == keys[0]:
+                branches = _branches(found) if branches is None else branches
+                deeper = (
+                    f"{to}.{path}" for to, inner in branches if key in inner and not _dead_end(inner, keys)
+                )
+                meant = next((other for other in deeper if other not in self._paths), None)
+            if meant:
+                yield f"`{path}` matches nothing, but the reply has `{shorten(meant, 100)}`."
+
+
+def _first(value: Any) -> Any:
+    while type(value) is list and value:
+        value = value[0]
+    return value
+
+
+def _dead_end(value: Any, keys: list[str]) -> tuple[str, dict[str, Any]] | None:
+    """The first key that is missing, and the object that lacks it."""
+    for key in keys:
+        if type(value := _first(value)) is not dict:
+            return None
+        if key not in value:
+            return key, value
+        value = value[key]
+    return None
+
+
+def _branches(top: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The objects below, nearest first, with their paths."""
+    branches = [("", top)]
+    for path, found in islice(branches, _MAX_BRANCHES):
+        for key, inner in islice(found.items(), _MAX_KEYS):
+            if type(inner := _first(inner)) is dict:
+                branches.append((f"{path}.{key}" if path else key, inner))
+    return branches[1:]
 
 
 @lru_cache(maxsize=256)

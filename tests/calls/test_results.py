@@ -45,6 +45,14 @@ def test_a_mistyped_path_is_told_to_the_owner_and_an_optional_one_is_not(make, s
     assert response.status == "success" and json.loads(response.text) == response.data
 
 
+def test_a_path_at_the_wrong_level_raises_one_event(make, server):
+    url = server.on("/", {"total": 1, "items": [{"id": 1, "owner": {"email": "a@example.test"}}]})
+    reach = make(entry(url, return_schema={"strip_fields": ["owner.email", "token"]}))
+    assert [codes(reach.invoke("t")) for _ in range(2)] == [["mistyped_field"]] * 2
+    [event] = reach.events()
+    assert event.message == "`owner.email` matches nothing, but the reply has `items.owner.email`."
+
+
 def test_json_returned_as_text_is_stripped_too(make):
     reach = make(entry(lambda: '{"a": 1, "ssn": 2}', return_schema={"strip_fields": "ssn"}))
     assert reach.invoke("t").data == {"a": 1}

@@ -50,9 +50,9 @@ def test_check_takes_arguments_as_call_does(cli, server):
 @pytest.mark.parametrize(
     ("wanted", "verdict", "said"),
     [
-        ({"strip_fields": ["owner.email"]}, "unsure", "items.owner.email is still shown"),
+        ({"strip_fields": ["owner.email"]}, "unsure", "the reply has `items.owner.email`"),
         ({"strip_fields": ["items.owner.emial"]}, "unsure", "emial"),
-        ({"keep_fields": ["total", "id"]}, "unsure", "keep_fields has id, which"),
+        ({"keep_fields": ["total", "id"]}, "unsure", "the reply has `items.id`"),
         ({"keep_fields": ["items.id"], "strip_fields": ["items.owner.email", "token"]}, "ok", ""),
     ],
 )
