@@ -10,13 +10,15 @@ from agent_reach_lc.registry.credential_entries import ApiKeyEntry, BasicEntry, 
 
 class Bearer(Credential[BearerEntry]):
     async def grant(self, principal: Principal | None, scope: tuple[str, ...]) -> Grant:
-        token = (await self.reveal(principal))["token"]
+        token = (await self.reveal(principal))["token"].removeprefix("Bearer ")
         return Grant((token,), token, headers={"Authorization": f"Bearer {token}"})
 
 
 class ApiKey(Credential[ApiKeyEntry]):
     async def grant(self, principal: Principal | None, scope: tuple[str, ...]) -> Grant:
         key = (await self.reveal(principal))["value"]
+        if self.entry.prefix.endswith(" "):  # A scheme, which people often save with the key.
+            key = key.removeprefix(self.entry.prefix)
         pair, location = {self.entry.name: self.entry.prefix + key}, self.entry.location
         return Grant(
             (key,),

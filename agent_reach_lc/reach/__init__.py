@@ -41,6 +41,11 @@ from agent_reach_lc.wire import HttpClient
 class Reach(Discovering, Records, Closing, Viewable):
     """Calls a registry's tools, from any thread or event loop. Make one with `from_registry`."""
 
+    def __new__(cls, *given: Any, **named: Any) -> Self:
+        if given and not isinstance(given[0], Services):
+            raise TypeError('Load a registry with Reach.from_registry("reach.yaml").')
+        return super().__new__(cls)
+
     def __init__(
         self,
         services: Services,

@@ -366,3 +366,17 @@ def test_a_secret_is_found_however_it_is_written(secret, encode, shift):
     redactor = Redactor([secret])
     assert redactor.text(f"\n{encode(secret)}\n").strip("\n\\;") == MASK
     assert redactor.finds(base64.b64encode(b"x" * shift + secret.encode() + b"tail").decode())
+
+
+@pytest.mark.parametrize("saved", ["k3y-value", "Bearer k3y-value"])
+@pytest.mark.parametrize(
+    "credential",
+    [
+        {"type": "bearer", "token": "secret:k"},
+        {"type": "api_key", "name": "Authorization", "prefix": "Bearer ", "value": "secret:k"},
+    ],
+)
+def test_a_secret_saved_with_its_scheme_gets_it_once(make, server, monkeypatch, credential, saved):
+    monkeypatch.setenv("K", saved)
+    make(entry(server.url, auth_ref="c"), registry={"credentials": {"c": credential}}).invoke("t")
+    assert server.seen[0].headers["authorization"] == "Bearer k3y-value"
