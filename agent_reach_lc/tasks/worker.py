@@ -23,6 +23,8 @@ class Worker:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._running: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._passed_over: set[str] = set()
+        """The tasks that waited at the last sweep though there was room, unless any has been delivered since."""
         self._is_stopping = False
 
     async def work(self) -> None:
@@ -39,6 +41,7 @@ class Worker:
             await self._drain()
 
     async def _on_delivery(self, task_id: str) -> None:
+        self._passed_over = set()
         if task_id in self._running or self._is_stopping:
             return
         released = asyncio.Event()
@@ -60,18 +63,31 @@ class Worker:
                 await asyncio.sleep(max(self._workshop.lease_s / 5, 10 * spent))
         finally:
             self._is_stopping = True
-            for _, released in self._running.values():
-                released.set()
+            self._release_all()
 
     async def _sweep(self, queues: "Queues | None", *, is_quiet: bool) -> bool:
         try:
-            for record in await self._workshop.sweep():
+            due = await self._workshop.sweep()
+            self._release_if_stalled({record.id for record in due})
+            for record in due:
                 await queues.add(record) if queues else self._workshop.announce(record)
         except StoreError as error:
+            self._release_all()
             if not is_quiet:
                 logger.warning("%s Tasks wait until it is back.", error)
             return False
         return True
+
+    def _release_if_stalled(self, due: set[str]) -> None:
+        """Docket may have lost a connection while the store kept its own, and it does not say so."""
+        if due & self._passed_over:
+            self._release_all()
+        held = sum(not released.is_set() for _, released in self._running.values())
+        self._passed_over = due if held < self._workshop.concurrency else set()
+
+    def _release_all(self) -> None:
+        for _, released in self._running.values():
+            released.set()
 
     async def _drain(self) -> None:
         runs: list[asyncio.Future[None]] = [run for run, _ in self._running.values()]

@@ -212,3 +212,35 @@ def test_a_stalled_worker_takes_no_write_from_its_jobs_next_delivery(make, serve
     task_id = stalled.tasks.submit("job").task_id
     assert began.wait(30)
     assert (second.tasks.result(task_id, wait_s=30).data, len(server.seen)) == (["live", "live"], 2)
+
+
+def test_a_worker_takes_new_work_after_only_its_queue_lost_the_connection(make, redis, gate, eventually):
+    began = []
+
+    def hold(n: int):
+        began.append(n)
+        return gate.wait(100)
+
+    store = redis.fresh_url()
+    reach, other = (make(entry(hold, **TASK), store=store) for _ in range(2))
+    worker = bridge.start(other.tasks.awork(lease_s=3))
+    try:
+        ids = [reach.invoke("t", {"n": 1}).task_id]
+        eventually(lambda: began)
+        with redis.client() as admin:
+
+            def cut_the_reader():
+                readers = [
+                    one["id"]
+                    for one in admin.client_list()
+                    if "b" in one["flags"] and one["cmd"] == "xreadgroup"
+                ]
+                return sum(admin.client_kill_filter(_id=reader) for reader in readers)
+
+            eventually(cut_the_reader)
+        ids.append(reach.invoke("t", {"n": 2}).task_id)
+        eventually(lambda: began == [1, 2])
+        gate.set()
+        assert [reach.tasks.result(task_id).status for task_id in ids] == ["success"] * 2
+    finally:
+        worker.cancel()
