@@ -24,7 +24,7 @@ class _CappedHead(HttpToolsProtocol):
 
     _buffered = 0
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._buffered += len(data)
         super().data_received(data)
         if self._buffered > MAX_HEAD_BYTES and not self.transport.is_closing():
