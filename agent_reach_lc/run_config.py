@@ -18,6 +18,8 @@ _OPTIONS = ("principal", "agent", "writes", "trace_id", "intent")
 _graph_runs: Recent[tuple[object, str]] = Recent()
 calling_node: ContextVar[tuple[str, str] | None] = ContextVar("reach_calling_node", default=None)
 """The node whose call is under way. Calls that the tool itself makes are replayed with it, never on their own."""
+tries: dict[UUID | None, Mapping[str, str]] = {}
+"""For each run under way, its attempts at the units that LangChain may run again. Its adapter keeps this."""
 
 
 class InRun(InContext):
@@ -31,16 +33,22 @@ def in_run(caller: Caller) -> Caller:
     """Add the caller and the graph node of the LangChain run that this code is in, if any."""
     if (config := current_config()) is None:
         return caller
-    of_run, node = caller_of(config), node_execution(config)
+    of_config, node = caller_of(config), node_execution(config)
     if node and node != calling_node.get() and (unit := f"node {node[0]}") not in caller.attempts:
-        of_run = replace(of_run, attempts={unit: node[1]})
-    return caller.within(of_run)
+        of_config = replace(of_config, attempts={unit: node[1]})
+    if (not node or node != calling_node.get()) and (tried := tries.get(run_of(config))):
+        of_config = replace(of_config, attempts={**tried, **of_config.attempts})
+    return caller.within(of_config)
 
 
 def current_config() -> Config | None:
     """LangChain is not imported for this: until something else imports it, there is no run."""
     variable = getattr(sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None)
     return variable.get() if variable else None
+
+
+def run_of(config: Config | None) -> UUID | None:
+    return getattr(config.get("callbacks"), "parent_run_id", None) if config else None
 
 
 def caller_of(config: Config | None) -> Caller:
@@ -66,6 +74,7 @@ def node_execution(config: Config | None) -> tuple[str, str] | None:
 
 def with_units(caller: Caller, config: Config | None, parent_run_id: UUID | None) -> Caller:
     """Add the units of work that hold a write."""
+    tried = tries.get(parent_run_id, {})
     if node := node_execution(config):
         runtime = _runtime(config)
         # With no thread, the one object that all nodes of a run share stands for it. Holding it keeps its id.
@@ -73,14 +82,20 @@ def with_units(caller: Caller, config: Config | None, parent_run_id: UUID | None
             runtime.execution_info.thread_id
             or _graph_runs.get(id(runtime.control), lambda: (runtime.control, new_id()))[1]
         )
-        return replace(caller, attempts={f"graph {run}": FIRST_ATTEMPT, f"node {node[0]}": node[1]})
+        return replace(caller, attempts={**tried, f"graph {run}": FIRST_ATTEMPT, f"node {node[0]}": node[1]})
     if parent_run_id and not current_caller.get().attempts:
-        return replace(caller, attempts={f"run {parent_run_id}": FIRST_ATTEMPT})
-    return caller
+        return replace(caller, attempts={**tried, f"run {parent_run_id}": FIRST_ATTEMPT})
+    return replace(caller, attempts=tried) if tried else caller
 
 
 def can_interrupt(config: Config | None) -> bool:
     return bool(config and config.get("configurable", {}).get("__pregel_checkpointer"))
+
+
+def stored_answers() -> list[Any]:
+    """What the current node's interrupts were answered with in its earlier executions."""
+    scratchpad = (current_config() or {}).get("configurable", {}).get("__pregel_scratchpad")
+    return list(getattr(scratchpad, "resume", ()))
 
 
 def _runtime(config: Config | None) -> Any:

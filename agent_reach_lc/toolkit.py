@@ -10,6 +10,7 @@ from pydantic import ConfigDict, SkipValidation
 
 from agent_reach_lc.concurrency.collector import collector_paused
 from agent_reach_lc.interface import ReachLike
+from agent_reach_lc.langchain import retries
 from agent_reach_lc.langchain.tools import ReachTool
 from agent_reach_lc.langchain.wrapping import entry_of
 from agent_reach_lc.offers.kits import every_tool, search_and_call
@@ -35,6 +36,7 @@ class ReachToolkit(BaseToolkit):
                 "ReachToolkit takes a Reach or a ReachClient. For a file or a dict, use ReachToolkit.from_registry."
             )
         super().__init__(reach=reach or Reach.from_registry({}))  # type: ignore[call-arg]
+        retries.install()
 
     @classmethod
     def from_registry(cls, source: Source, **options: Any) -> Self:

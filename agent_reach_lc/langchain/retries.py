@@ -1,10 +1,12 @@
-"""Notices that a runnable is being run again, as by `with_retry` or `with_fallbacks`, so that no write repeats.
+"""Notices that LangChain is running something again, so that no write repeats.
 
-LangChain marks no first try. So each run that its parent could repeat is a unit of work, and a later run with
-the parent and the input of one that failed is a new attempt at that unit.
+It marks no first try, so whatever it could repeat is a unit of work from the start:
+
+- The children of `with_retry` are tagged from the second on.
+- The children of `with_fallbacks` follow one that failed.
+- A tool that failed is started again, by the same parent, with the same input.
 """
 
-from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,20 +17,24 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 
 from agent_reach_lc.errors import is_pause
+from agent_reach_lc.run_config import FIRST_ATTEMPT, current_config, run_of, tries
 
-# Sequences, maps and graphs tag their steps, and never run one again in this way.
+# Sequences, maps and graphs tag their steps, so a run with such a tag is no child of `with_retry`.
 _STEP_TAGS = ("seq:step:", "map:key:", "graph:step:")
-_MAX_FAILED = 64
+_RETRY_TAG = "retry:attempt:"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True)
 class _Run:
+    """`call` is a tool's name and input, and `failed_calls` has the unit of each child tool that failed."""
+
     parent: UUID | None
-    given: Any
-    attempts: Mapping[str, str]
-    unit: str | None = None
+    has_fallbacks: bool = False
+    failures: int = 0
+    call: tuple[Any, str] | None = None
+    unit: str = ""
     under_way: set[UUID] = field(default_factory=set)
-    failed: list["_Run"] = field(default_factory=list)
+    failed_calls: dict[tuple[Any, str], str] = field(default_factory=dict)
 
 
 _runs: dict[UUID | None, _Run] = {}
@@ -39,43 +45,31 @@ def install() -> None:
     register_configure_hook(ContextVar("reach_retries", default=WATCHER), inheritable=True)
 
 
-def attempts_under(run_id: UUID | None) -> Mapping[str, str]:
-    """The units of work that hold a call made by this run."""
-    return run.attempts if (run := _runs.get(run_id)) else {}
-
-
 class _Watcher(BaseCallbackHandler):
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = True
 
-    def on_chain_start(
-        self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
-    ) -> None:
-        parent = _runs.get(parent_run_id)
-        run = _runs[run_id] = _Run(parent_run_id, inputs, parent.attempts if parent else {})
-        if parent is None:
-            return
-        parent.under_way.add(run_id)
-        if not any(tag.startswith(_STEP_TAGS) for tag in more.get("tags") or ()):
-            run.unit = _unit_that_failed(parent, inputs) or f"try {run_id}"
-            run.attempts = {**run.attempts, run.unit: run_id.hex}
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **more: Any) -> None:
+        _start(run_id, more).has_fallbacks = more.get("name") == "RunnableWithFallbacks"
+
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **more: Any) -> None:
+        run = _start(run_id, more)
+        if parent := _runs.get(run.parent):
+            run.call = serialized.get("name"), input_str
+            run.unit = parent.failed_calls.pop(run.call, f"tool {run_id}")
+            tries[run_id] = {**tries.get(run_id, {}), run.unit: run_id.hex}
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **more: Any) -> None:
         _end(run_id)
 
-    def on_chain_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
-        run = _end(run_id)
-        if run and run.unit and not is_pause(error) and (parent := _runs.get(run.parent)):
-            # All streamed runs start with one placeholder, which will do if this one had its parent's input.
-            if (streamed := more.get("inputs")) is not None and not _is_same(streamed, parent.given):
-                run.given = streamed
-            parent.failed = [*parent.failed[-_MAX_FAILED:], run]
-
-    def on_tool_start(self, serialized: Any, input_str: str, *, inputs: Any = None, **more: Any) -> None:
-        self.on_chain_start(serialized, input_str, **more)
-
     def on_tool_end(self, output: Any, *, run_id: UUID, **more: Any) -> None:
         _end(run_id)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
+        if (run := _end(run_id)) and not is_pause(error) and (parent := _runs.get(run.parent)):
+            parent.failures += 1
+            if run.call:
+                parent.failed_calls[run.call] = run.unit
 
     on_tool_error = on_chain_error
 
@@ -83,22 +77,28 @@ class _Watcher(BaseCallbackHandler):
 WATCHER = _Watcher()
 
 
-def _unit_that_failed(parent: _Run, given: Any) -> str | None:
-    for earlier in parent.failed:
-        if _is_same(earlier.given, given):
-            parent.failed = [run for run in parent.failed if run is not earlier]
-            return earlier.unit
-    return None
+def _start(run_id: UUID, told: dict[str, Any]) -> _Run:
+    parent_id, around = told.get("parent_run_id"), run_of(current_config())
+    # `with_fallbacks` gives its tries its own parent, and names itself only in their context.
+    if (wrapper := _runs.get(around)) and wrapper.has_fallbacks and wrapper.parent == parent_id:
+        parent_id = around
+    run = _runs[run_id] = _Run(parent_id)
+    if parent := _runs.get(parent_id):
+        parent.under_way.add(run_id)
+        attempt = str(parent.failures) if parent.has_fallbacks else _retry_attempt(told.get("tags") or [])
+        if held_by := {**tries.get(parent_id, {}), **({f"try {parent_id}": attempt} if attempt else {})}:
+            tries[run_id] = held_by
+    return run
 
 
-def _is_same(one: Any, other: Any) -> bool:
-    try:
-        return one is other or bool(one == other)
-    except (TypeError, ValueError):  # An array has no plain equality.
-        return False
+def _retry_attempt(tags: list[str]) -> str | None:
+    """None for a run that cannot be a try of `with_retry`."""
+    first = None if any(tag.startswith(_STEP_TAGS) for tag in tags) else FIRST_ATTEMPT
+    return next((tag for tag in tags if tag.startswith(_RETRY_TAG)), first)
 
 
 def _end(run_id: UUID) -> _Run | None:
+    tries.pop(run_id, None)
     if (run := _runs.pop(run_id, None)) is None:
         return None
     # LangChain never says that a cancelled tool has ended.

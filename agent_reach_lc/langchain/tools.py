@@ -1,7 +1,6 @@
 """Registry tools as LangChain `StructuredTool`s."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.callbacks import CallbackManager
@@ -98,10 +97,7 @@ async def _call(offer: Offer, arguments: Any, config: RunnableConfig | None, man
         with tracing.under(manager):
             caller = run_config.caller_of(config)
             if not offer.is_read:
-                parent_run_id = manager and manager.parent_run_id
-                caller = run_config.with_units(caller, config, parent_run_id)
-                if tries := retries.attempts_under(parent_run_id):
-                    caller = replace(caller, attempts={**tries, **caller.attempts})
+                caller = run_config.with_units(caller, config, manager and manager.parent_run_id)
             if not (node := run_config.can_interrupt(config) and run_config.node_execution(config)):
                 return await offer.call(arguments, caller)
             return await interrupts.call_until_decided(offer, arguments, caller, *node)

@@ -20,7 +20,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from agent_reach_lc.caller import Caller, current_caller
 from agent_reach_lc.offers.offer import Offer
-from agent_reach_lc.run_config import caller_of
+from agent_reach_lc.run_config import caller_of, run_of
 from agent_reach_lc.tracing import messages, spans
 from agent_reach_lc.tracing.content import definition_of
 from agent_reach_lc.tracing.data import Kind
@@ -75,8 +75,8 @@ def span_of(run_id: UUID) -> OpenSpan | None:
 
 
 def _locate() -> OpenSpan | None:
-    config = var_child_runnable_config.get()
-    return _spans.get(getattr(config.get("callbacks"), "parent_run_id", None)) if config else None  # type: ignore[arg-type]
+    run_id = run_of(var_child_runnable_config.get())
+    return _spans.get(run_id) if run_id else None
 
 
 def _caller_here() -> Caller:

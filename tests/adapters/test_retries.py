@@ -1,7 +1,10 @@
 """A whole agent or chain that LangChain runs again sends no write twice."""
 
+from contextlib import suppress
+
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_classic.agents import AgentExecutor
 from langchain_core.runnables import RunnableLambda, RunnableParallel
 from langchain_core.tools import tool
@@ -32,7 +35,7 @@ def agent_and_input(kind, model, toolkit):
 
 @pytest.mark.parametrize("mode", ["invoke", "ainvoke"])
 @pytest.mark.parametrize("kind", ["graph", "middleware", "executor"])
-@pytest.mark.parametrize("how", ["retry", "fallback", "retry of a sequence"])
+@pytest.mark.parametrize("how", ["retry", "fallback", "retry of a sequence", "fallback in a sequence"])
 def test_an_agent_that_is_run_again_repeats_no_write(make, server, scripted, how, kind, mode):
     pay = call("t", amount=5)
     model = scripted(pay, call("crash"), pay, pay, "Done.", pay, "Done.")
@@ -41,6 +44,7 @@ def test_an_agent_that_is_run_again_repeats_no_write(make, server, scripted, how
         "retry": agent.with_retry(**AT_ONCE),
         "fallback": agent.with_fallbacks([agent]),
         "retry of a sequence": (RunnableLambda(dict) | agent).with_retry(**AT_ONCE),
+        "fallback in a sequence": RunnableLambda(dict) | agent.with_fallbacks([agent]),
     }[how]
     drive(again, mode, given)
     assert len(server.seen) == 2  # The second try asked for two, and one was made already.
@@ -69,20 +73,41 @@ def test_a_write_before_the_part_that_is_retried_is_not_taken_for_its_own(make, 
     assert "Nothing was sent" not in chain.invoke({}) and len(server.seen) == 2
 
 
-def test_a_users_tool_that_is_retried_repeats_no_write(make, server):
-    pay, faults = ReachToolkit(make(post(server.url))).get_tool("t"), [ConnectionError()]
+@pytest.mark.parametrize("by_middleware", [False, True])
+def test_a_users_tool_that_is_retried_repeats_no_write(make, server, scripted, by_middleware):
+    reach, faults = ReachToolkit(make(post(server.url))).reach, [ConnectionError()]
 
     @tool
     def checkout(amount: int) -> str:
         """Pay, and then fail once."""
-        text = pay.invoke({"amount": amount})
+        text = reach.invoke("t", {"amount": amount}).text
         if faults:
             raise faults.pop()
         return text
 
-    assert (
-        "Nothing was sent" in checkout.with_retry(**AT_ONCE).invoke({"amount": 5}) and len(server.seen) == 1
-    )
+    if by_middleware:
+        model, again = scripted(call("checkout", amount=5), last_result), ToolRetryMiddleware(initial_delay=0)
+        text = create_agent(model.chat(), [checkout], middleware=[again]).invoke({"messages": "Go."})
+    else:
+        text = checkout.with_retry(**AT_ONCE).invoke({"amount": 5})
+    assert "Nothing was sent" in str(text) and len(server.seen) == 1
+
+
+def test_what_a_handler_of_the_error_writes_is_no_retry(make, server):
+    stock = ReachToolkit(make(post(server.url))).get_tool("t")
+
+    @RunnableLambda
+    def book(order):
+        stock.invoke({"do": "reserve"})
+        raise ConnectionError
+
+    def book_or_undo(order):
+        with suppress(ConnectionError):
+            return book.invoke(order)
+        return RunnableLambda(lambda order: stock.invoke({"do": "release"})).invoke(order)
+
+    RunnableLambda(book_or_undo).invoke({"id": 1})
+    assert [sent.json["do"] for sent in server.seen] == ["reserve", "release"]
 
 
 def test_work_on_another_input_is_no_retry(make, server):
