@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 from langchain.agents import create_agent
@@ -149,6 +150,33 @@ def test_an_approval_that_a_write_used_does_not_cover_its_twin(make, server):
     assert [sent.json["amount"] for sent in server.seen] == [3]
     graph.invoke(Command(resume=True), THREAD)
     assert [sent.json["amount"] for sent in server.seen] == [3, 3, 4]
+
+
+@pytest.mark.parametrize("in_new_processes", [False, True])
+def test_an_approval_does_not_answer_the_nodes_own_question(make, server, monkeypatch, in_new_processes):
+    pay = ReachToolkit(make(post(server.url, requires_approval=True))).get_tool("t")
+    graph = graph_of(lambda state: {"messages": [pay.invoke({"amount": 5}), interrupt("Any note?")]})
+
+    def resume(answer):
+        if in_new_processes:
+            monkeypatch.setattr(interrupts, "_nodes", Recent())
+        return graph.invoke(Command(resume=answer), THREAD)
+
+    request = shown(graph.invoke(START_WITH, THREAD))
+    assert shown(resume({"approve": request["id"]} if in_new_processes else True)) == "Any note?"
+    assert resume("None.")["messages"][-1].text == "None." and len(server.seen) == 1
+
+
+@pytest.mark.parametrize("answers", list(product([True, False], repeat=3)))
+def test_twins_are_sent_as_often_as_they_are_approved(make, server, answers):
+    pay = ReachToolkit(make(post(server.url, requires_approval=True))).get_tool("t")
+    graph = graph_of(
+        lambda state: {"messages": [*(pay.invoke({"n": 5}) for _ in answers), interrupt("Note?")]}
+    )
+    graph.invoke(START_WITH, THREAD)
+    for answer in (*answers, "None."):
+        result = graph.invoke(Command(resume=answer), THREAD)
+    assert result["messages"][-1].text == "None." and len(server.seen) == sum(answers)
 
 
 def test_a_python_write_may_call_a_tool_that_needs_approval(make, server):
