@@ -44,9 +44,10 @@ class Trimmer:
             elif data is not None and (self._keep or self._schema):
                 response.doubt("not_trimmed", "The reply has no fields to select, so it is shown as it came.")
             return
-        for doubt in self._misspellings.found_in(data):
+        whole = self._strip.strip(data) if self._strip else data
+        for doubt in self._misspellings.found_in(data, whole):
             response.warn(_MISTYPED, doubt)
-        data = whole = self._strip.strip(data) if self._strip else data
+        data = whole
         if self._schema:
             data = project(data, self._schema)
         if self._keep:

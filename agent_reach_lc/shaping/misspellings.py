@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
+from string import digits
 from typing import Any
 
 from agent_reach_lc.errors import nearest
 from agent_reach_lc.jsontext import shorten
+from agent_reach_lc.shaping.fields import FieldPaths
 
 _MAX_KEYS = 200
 _MAX_BRANCHES = 30
@@ -18,13 +20,15 @@ class Misspellings:
         self._paths = {path: path.split(".") for path in paths}
         self._named = frozenset(key for keys in self._paths.values() for key in keys)
 
-    def found_in(self, data: Any) -> Iterator[str]:
-        """A sentence for each path that seems mistyped. A list stands for its first item."""
+    def found_in(self, data: Any, shown: Any) -> Iterator[str]:
+        """A sentence for each path that seems mistyped. It names only keys of `shown`, which is stripped."""
         branches = None
         for path, keys in self._paths.items():
-            if (dead_end := _dead_end(data, keys)) is None:
+            if not (dead_end := _dead_end(data, keys)) or not (left := _dead_end(shown, keys)):
                 continue
-            key, found = dead_end
+            key, found = left
+            if key != dead_end[0]:
+                continue
             meant = _meant(key, tuple(found), self._named) if len(found) <= _MAX_KEYS else None
             if not meant and key == keys[0]:
                 branches = _branches(found) if branches is None else branches
@@ -32,7 +36,8 @@ class Misspellings:
                     f"{to}.{path}" for to, inner in branches if key in inner and not _dead_end(inner, keys)
                 )
                 meant = next((other for other in deeper if other not in self._paths), None)
-            if meant:
+            # So far a list has stood for its first item. Only a suspect is worth a look at all of them.
+            if meant and not FieldPaths([path]).keep(data)[1]:
                 yield f"`{path}` matches nothing, but the reply has `{shorten(meant, 100)}`."
 
 
@@ -59,13 +64,19 @@ def _branches(top: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     for path, found in islice(branches, _MAX_BRANCHES):
         for key, inner in islice(found.items(), _MAX_KEYS):
             if type(inner := _first(inner)) is dict:
-                branches.append((f"{path}.{key}" if path else key, inner))
+                step = key if _is_name(key) else "*"  # Any other key may be data.
+                branches.append((f"{path}.{step}" if path else step, inner))
     return branches[1:]
 
 
 @lru_cache(maxsize=256)
 def _meant(key: str, present: tuple[str, ...], named: frozenset[str]) -> str | None:
-    if not key.replace("-", "_").isidentifier():  # It is a pattern, such as `*` or `items[0]`.
+    if not _is_name(key):  # It is a pattern, such as `*` or `items[0]`.
         return None
-    others = [other for other in present if other not in named and not other.startswith(f"{key}.")]
+    others = [other for other in present if other not in named and _is_name(other)]
+    others = [other for other in others if other.rstrip(digits) != key.rstrip(digits)]
     return nearest(key, others, cutoff=_NEARLY_THE_SAME)
+
+
+def _is_name(key: str) -> bool:
+    return key.replace("-", "_").isidentifier()

@@ -53,6 +53,19 @@ def test_a_path_at_the_wrong_level_raises_one_event(make, server):
     assert event.message == "`owner.email` matches nothing, but the reply has `items.owner.email`."
 
 
+@pytest.mark.parametrize(
+    ("reply", "wanted"),
+    [
+        ({"id": 1, "patients": {"p17": {"diagnosis": 1}}}, {"strip_fields": ["patients", "diagnosis"]}),
+        ([{"id": 1, "names": 2}, {"id": 2, "name": "b"}], {"keep_fields": ["id", "name"]}),
+        ({"id": 1, "address1": "a"}, {"keep_fields": ["id", "address2"]}),
+        ({"a.b": 1, "c": {"a": {"b": 2}}}, {"keep_fields": ["a.b"]}),
+    ],
+)
+def test_a_sound_path_raises_no_alarm(make, server, reply, wanted):
+    assert make(entry(server.on("/", reply), return_schema=wanted)).invoke("t").warnings == []
+
+
 def test_json_returned_as_text_is_stripped_too(make):
     reach = make(entry(lambda: '{"a": 1, "ssn": 2}', return_schema={"strip_fields": "ssn"}))
     assert reach.invoke("t").data == {"a": 1}
