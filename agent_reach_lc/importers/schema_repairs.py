@@ -11,6 +11,7 @@ import jsonschema_rs
 from agent_reach_lc import jsontext
 from agent_reach_lc.importers.prose import plain_text
 from agent_reach_lc.schemas.alternatives import Schema, json_type
+from agent_reach_lc.schemas.brevity import described
 from agent_reach_lc.schemas.validation import compile_schema
 
 DROP: Any = object()
@@ -143,8 +144,16 @@ def _mend_enum(schema: Schema) -> None:
         del schema["enum"]
     elif kinds == ["string"]:
         schema["enum"] = [v if isinstance(v, str | None) else jsontext.dumps(v) for v in values]
+        # These could only refuse a value that the model is offered.
+        for key in ("format", "pattern", "minLength", "maxLength"):
+            schema.pop(key, None)
     elif kinds in (["integer"], ["number"], ["boolean"]):
         schema["enum"] = [_parsed(value) for value in values]
+        if all(isinstance(value, str) for value in schema["enum"]):
+            # Either the type is wrong or the values are labels, and both together admit nothing.
+            told = f"Listed as {jsontext.dumps(schema.pop('enum'))}."
+            schema["type"] = [*(declared if isinstance(declared, list) else kinds), "string"]
+            schema.update(described({}, schema.get("description"), told))
 
 
 def _parsed(value: Any) -> Any:

@@ -6,6 +6,7 @@ Only known keywords are kept. A small referenced schema is written in place; any
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import permutations
 from typing import Any, TypeAlias
 
 from agent_reach_lc import jsontext
@@ -44,10 +45,16 @@ class SchemaCleaner:
     """Cleans the schemas of one document. Each definition is cleaned once, and shared by all that use it."""
 
     def __init__(
-        self, resolve: Resolver, *, ref_stands_alone: bool = False, named: Iterable[Any] = ()
+        self,
+        resolve: Resolver,
+        *,
+        ref_stands_alone: bool = False,
+        loose_unions: bool = False,
+        named: Iterable[Any] = (),
     ) -> None:
         """`ref_stands_alone` is for the dialects that ignore the rules beside a `$ref`.
 
+        `loose_unions` is for sources that write `oneOf` where they mean `anyOf`.
         `named` are the document's schemas. A description that many of them share is a base class's docstring.
         """
         told = Counter(
@@ -55,6 +62,7 @@ class SchemaCleaner:
         )
         self._boilerplate = {text for text, count in told.items() if count >= _BOILERPLATE_USES}
         self._resolve, self._ref_stands_alone = resolve, ref_stands_alone
+        self._loose_unions = loose_unions
         self._definitions: dict[str, Any] = {}
         self.alternatives = Alternatives({"$defs": self._definitions})
         self._written: dict[str, Any] = {}
@@ -155,6 +163,17 @@ class SchemaCleaner:
             schema["required"] = required
         if isinstance(written.get("discriminator"), dict):
             _discriminate(schema, written)
+        is_choice = "oneOf" in schema and "anyOf" not in schema
+        if is_choice and self._loose_unions and not self._are_told_apart(written["oneOf"]):
+            schema["anyOf"] = schema.pop("oneOf")
+
+    def _are_told_apart(self, options: list[Any]) -> bool:
+        """Unless each requires a field that the others do not, a value meant for one may fit two."""
+        needs = [
+            {name for part in self._extended(option) for name in repairs.names_in(part.get("required"))}
+            for option in options
+        ]
+        return not any(first <= second for first, second in permutations(needs, 2))
 
     def _read_only_names(self, written: dict[str, Any]) -> set[str]:
         """The fields that only replies hold, here and in the schemas that this one extends."""

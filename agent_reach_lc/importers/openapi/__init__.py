@@ -78,7 +78,7 @@ class _Importer:
         self._document, self._entry = document, entry
         is_older = document.is_swagger or document.version.startswith("3.0")
         self._cleaner = SchemaCleaner(
-            document.resolve, ref_stands_alone=is_older, named=document.schemas.values()
+            document.resolve, ref_stands_alone=is_older, loose_unions=True, named=document.schemas.values()
         )
         self._parameters: dict[str, Any] = {}
         self.security = Security(document, entry, lambda: map(self._doubtful_names, operations))

@@ -27,7 +27,7 @@ FILE = {
 
 
 def add_body(arguments: Arguments, body: dict[str, Any], method: str, is_credential: IsCredential) -> None:
-    content = {str(key): mapping(media) for key, media in mapping(body.get("content")).items()}
+    content = {str(key): mapping(media) for key, media in mapping(body.get("content")).items() if key != ""}
     if not content:
         return
     media_type = _preferred(content, arguments)
@@ -75,9 +75,11 @@ def _kind(media_type: str) -> str:
 
 
 def _checked(media_type: str) -> str:
-    if not MEDIA_TYPE.fullmatch(media_type):
-        raise Unimportable(f"{jsontext.shorten(media_type, 60)!r} is not a media type.")
-    return media_type
+    """Without its parameters, if they are malformed."""
+    for written in (media_type, _essence(media_type)):
+        if MEDIA_TYPE.fullmatch(written):
+            return written
+    raise Unimportable(f"{jsontext.shorten(media_type, 60)!r} is not a media type.")
 
 
 def _schema_of(media: dict[str, Any], arguments: Arguments) -> Any:

@@ -80,6 +80,8 @@ def inputs_of(operation: Operation, document: Document) -> tuple[list[dict[str, 
         if not (parameter := document.follow(written)):
             continue
         name, location = parameter.get("name"), parameter.get("in")
+        if name == "" and location != "body" and parameter.get("required") is not True:
+            continue  # An API client's export keeps the blank rows of its forms.
         if not isinstance(location, str) or not (
             location == "body" or (isinstance(name, str | int) and name != "")
         ):
