@@ -30,6 +30,7 @@ URL_SAFE = "%/:@!$&'()*+,;=~"
 _RESERVED = ":/?@!$'()*,[]"
 _COOKIE_SAFE = "!#$%&'()*+/:<=>?@[]^`{|}"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_NO_SEGMENTS = frozenset({"", ".", ".."})
 _HOST_LABEL = re.compile(r"[A-Za-z0-9-]{1,63}")
 BASE_HEADERS = {"user-agent": "agent-reach-lc", "accept": "application/json, */*;q=0.8"}
 
@@ -186,18 +187,26 @@ def _compile_segment(template: str, send: Mapping[str, Placement]) -> Filler:
         for name in names:
             if (value := lookup(arguments, name)) is not ABSENT:
                 how = styled.get(name)
+                escaper = _escape_segments if how and how.allow_reserved else escape
                 texts[name] = (
-                    single_value(how.name or name, value, how, escape) if how else escape(as_text(value))
+                    single_value(how.name or name, value, how, escaper) if how else escape(as_text(value))
                 )
         return as_it_is(texts)
 
     def segment(arguments: Mapping[str, Any]) -> Any:
         text = fill_styled(arguments) if styled else fill(arguments)
-        if text in ("", ".", ".."):
-            raise UnsendableArgument(f"`{names[0]}` is part of a path, so it cannot be empty, '.' or '..'.")
-        return text if text is ABSENT else quote(text, safe=URL_SAFE)
+        if text is ABSENT:
+            return text
+        if not _NO_SEGMENTS.isdisjoint(text.split("/")):
+            what = "no segment of it can" if "/" in text else "it cannot"
+            raise UnsendableArgument(f"`{names[0]}` is part of a path, so {what} be empty, '.' or '..'.")
+        return quote(text, safe=URL_SAFE)
 
     return segment
+
+
+def _escape_segments(text: str) -> str:
+    return quote(text, safe="/")
 
 
 def _escape_but_reserved(text: str) -> str:

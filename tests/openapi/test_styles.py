@@ -153,3 +153,20 @@ def test_a_value_that_cannot_be_told_from_its_separators_is_refused(imported, se
     path = "/x/{v}" if declared["in"] == "path" else "/x"
     response = imported(one("get", path, declared, parameter("owner"))).invoke("op", {"v": value})
     assert response.error.code == "invalid_arguments" and not server.seen
+
+
+def spanning(imported):
+    send = {"name": {"in": "path", "allow_reserved": True}}
+    overrides = {"op": {"endpoint": {"send": send}}}
+    return imported(one("get", "/v1/{name}:peek", parameter("name", "path")), overrides=overrides)
+
+
+def test_a_path_argument_can_be_allowed_several_segments(imported, sent):
+    seen = sent(spanning(imported), {"name": "shelves/a b/books/%2e%2e?#"})
+    assert seen.target == "/v1/shelves/a%20b/books/%252e%252e%3F%23:peek"
+
+
+@pytest.mark.parametrize("name", ["../admin", "a/../../b", "a/./b", "/a", "a//b"])
+def test_several_segments_stay_below_the_path(imported, server, name):
+    assert spanning(imported).invoke("op", {"name": name}).error.code == "invalid_arguments"
+    assert not server.seen

@@ -63,7 +63,7 @@ class Placement(Section):
     explode: bool | None = None
     """Whether each item of a list or an object stands by itself. By default true for `form` alone."""
     allow_reserved: bool = False
-    """Leave characters such as `/` and `:` unescaped in a query."""
+    """Leave characters such as `/` and `:` unescaped in a query. In a path, let the value span segments."""
     content_type: Annotated[str, Field(pattern=f"^(?:{MEDIA_TYPE.pattern})$")] | None = None
     """The media type of a whole body, or of a part of a multipart body."""
 
