@@ -23,6 +23,9 @@ _HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)} | {"title"
 _PARAGRAPHS = {"p", "table", "blockquote", "pre", "hr", "section", "article", "figure", "dl", *_HEADINGS}
 _LINES = {"div", "br", "dt", "dd", "nav", "header", "footer", "main", "aside", "form", "caption", "option"}
 _MAX_INDENT = 8
+# In characters. A longer cell lays out the page, and is no datum.
+_LONG_CELL = 300
+_LONG_PREAMBLE = 2000
 
 
 def html_to_text(html: str) -> str:
@@ -35,7 +38,7 @@ def html_to_text(html: str) -> str:
         else:
             writer.open(name, content)
     writer.close("a")
-    return "".join(writer.pieces)
+    return writer.whole()
 
 
 def _tokens(html: str) -> Iterator[tuple[str, bool, str]]:
@@ -62,6 +65,10 @@ def _attribute(attributes: str, wanted: str) -> str:
     return ""
 
 
+def _is_main(name: str, attributes: str) -> bool:
+    return name == "main" or ("main" in attributes and _attribute(attributes, "role") == "main")
+
+
 class _Writer:
     """Holds back breaks and marks until text follows, so that empty elements leave nothing."""
 
@@ -74,7 +81,20 @@ class _Writer:
         self._link = ""
         self._link_has_text = False
         self._in_row = False
+        self._cell_length = 0
         self._preformatted = False
+        self._title_end = 0
+        self._main_start: int | None = None
+
+    def whole(self) -> str:
+        """Menus could fill a budget, so a long run of text before the main content goes after it."""
+        start = self._main_start or self._title_end
+        title = "".join(self.pieces[: self._title_end])
+        before, main = "".join(self.pieces[self._title_end : start]), "".join(self.pieces[start:])
+        if len(before) < _LONG_PREAMBLE or not main:
+            return title + before + main
+        parts = (title, main, "Before the main content:", before)
+        return "\n\n".join(part.strip("\n") for part in parts if part)
 
     def text(self, text: str) -> None:
         if self._preformatted:
@@ -87,6 +107,9 @@ class _Writer:
 
     def open(self, name: str, attributes: str) -> None:
         self._break_at(name)
+        if self._main_start is None and _is_main(name, attributes):
+            self.close("a")
+            self._main_start = len(self.pieces)
         if name in _HEADINGS:
             self._line_mark = _HEADINGS[name]
         elif name in ("ul", "ol"):
@@ -95,7 +118,7 @@ class _Writer:
             self._line_mark = self._bullet()
         elif name in ("td", "th"):
             self.close("a")
-            self._in_row = True
+            self._in_row, self._cell_length = True, 0
             self.text(" | ")
         elif name == "a":
             self.close("a")
@@ -108,6 +131,8 @@ class _Writer:
 
     def close(self, name: str) -> None:
         self._break_at(name)
+        if name == "title" and not self._title_end and self._main_start is None:
+            self._title_end = len(self.pieces)
         if name in _HEADINGS or name == "li":
             self._line_mark = ""
         elif name in ("ul", "ol") and self._list_counters:
@@ -125,7 +150,7 @@ class _Writer:
             self.text(" |")
             self._in_row = False
         if name in _PARAGRAPHS or name in _LINES or name in ("tr", "li", "ul", "ol"):
-            if self._in_row:
+            if self._in_row and self._cell_length < _LONG_CELL:
                 self._space = True
             else:
                 is_paragraph = name in _PARAGRAPHS and not self._list_counters
@@ -147,4 +172,5 @@ class _Writer:
         opens_link = bool(self._link) and not self._link_has_text
         self.pieces.append(gap + self._line_mark + "[" * opens_link + text)
         self._link_has_text |= opens_link
+        self._cell_length += len(text)
         self._newlines, self._space, self._line_mark = 0, False, ""

@@ -71,3 +71,21 @@ def test_ndjson_becomes_a_list():
 )
 def test_anything_else_stays_text(text, media_type):
     assert interpret(text, media_type) == text
+
+
+def test_a_cell_that_holds_a_whole_page_keeps_its_lines():
+    intro = "Word " * 100
+    page = f"<table><tr><td><p>{intro}</p><h2>Fares</h2><ul><li>Day<li>Week</ul><tr><td><p>a</p><td>b</table>"
+    text = interpret(page, "text/html")
+    assert "\n## Fares\n\n- Day\n- Week" in text
+    assert text.endswith("\n| a | b |")
+
+
+@pytest.mark.parametrize("opening", ["<main>", '<div id="c" role="main">'])
+def test_the_main_content_comes_before_long_menus(opening):
+    menu = "".join(f'<li><a href="/stop/{n}">Stop {n}</a>' for n in range(200))
+    text = interpret(f"<title>Fares</title><ul>{menu}</ul>{opening}Day tickets cost 4.", "text/html")
+    assert text.startswith("Title: Fares\n\nDay tickets cost 4.\n")
+    assert text.count("](/stop/") == 200
+    short = f"<title>Fares</title><p>Closed today.</p>{opening}Day tickets cost 4."
+    assert interpret(short, "text/html") == "Title: Fares\n\nClosed today.\n\nDay tickets cost 4."
