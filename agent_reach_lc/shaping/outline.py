@@ -153,10 +153,11 @@ class Place:
             Place([found[key] for found in objects if key in found], self.intent, self, key) for key in keys
         ]
         is_aside = any(not field.containers and ranking.is_label(field.key) for field in fields)
-        has_name = any(ranking.is_label(key) and not ranking.is_identifier(key) for key in keys)
+        has_name = any(map(ranking.is_name, keys))
         siblings = sum(bool(field.containers) for field in fields)
         # The few scalars beside a list say what it is, such as the unit of a series.
         are_captions = len(fields) <= 4 and any(isinstance(field.values[0], list) for field in fields)
+        spokesman = None if has_name else self._spokesman(fields)
         seen: list[list[Any]] = []
         for position, field in enumerate(fields):
             # APIs tend to put what matters first, and a field that few rows have makes a sparse column.
@@ -169,6 +170,8 @@ class Place:
             if not field.is_leaf:
                 continue
             own = ranking.scalar_weight(field.key, field.scalars, self.intent)
+            if field is spokesman:
+                own = max(own, ranking.scalar_weight(self.key, field.scalars, self.intent))
             if not self.is_repeated:
                 is_paging = self.depth < 3 and ranking.is_paging(field.key)
                 is_caption = are_captions and own >= ranking.ORDINARY
@@ -183,6 +186,12 @@ class Place:
         if not self.is_repeated:
             _link_series(fields)
         return {field.step: field for field in fields}
+
+    def _spokesman(self, fields: list["Place"]) -> "Place | None":
+        """The field that holds what this key names: an XML element's text, or the first text of a name."""
+        texts = [field for field in fields if isinstance(field.values[0], str)]
+        first = texts[0] if texts and ranking.is_name(self.key) else None
+        return next((field for field in texts if field.key == "#text"), first)
 
     def _each(self, step: Each, groups: list[list[Any]], *, is_rest: bool = False) -> "Place":
         """`is_rest` says that the request names other keys of this map, so these matter less."""

@@ -27,6 +27,10 @@ def is_label(key: str) -> bool:
     return name_weight(key) >= LABEL
 
 
+def is_name(key: str) -> bool:
+    return is_label(key) and not is_identifier(key)
+
+
 def name_weight(key: str) -> float:
     """The worth of a field by its key alone."""
     return _name_weight(key_words(key))
@@ -78,7 +82,7 @@ def container_weight(key: str, *, is_aside: bool, siblings: int, intent: Intent)
         return ASKED_FOR * (0.6 if is_aside else 1)
     if words and words[-1] in words_for.LINKS | words_for.NOISE:
         weight = 0.2
-    elif len(words) == 1 and words[0] in words_for.WRAPPERS:
+    elif len(words) == 1 and (words[0] in words_for.WRAPPERS or words[0] in words_for.LABELS):
         weight = 1.0
     else:
         weight = (0.6 if is_aside else 0.9) * min(1.0, (8 / siblings) ** 0.5)

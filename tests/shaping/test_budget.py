@@ -171,3 +171,23 @@ def test_a_header_counts_toward_the_budget(many_orders, note):
 @pytest.mark.parametrize("max_tokens", [0, 5, 40])
 def test_even_an_absurd_budget_is_kept(many_orders, max_tokens):
     assert estimate_tokens(fit(many_orders, max_tokens=max_tokens, handle=HANDLE).text) <= max_tokens
+
+
+@pytest.mark.parametrize(
+    ("key", "wrap"),
+    [
+        ("name", lambda text: {"common": text, "official": f"Port of {text}"}),
+        ("title", lambda text: {"@type": "text", "#text": text}),
+    ],
+)
+def test_a_name_that_is_an_object_still_names_its_row(key, wrap):
+    rows = [
+        {
+            key: wrap(f"Harbour {n}"),
+            **{f"pier{m}_status": n * m + 1000 for m in range(80)},
+            **{f"berth{m}": {"metres": n + m} for m in range(12)},
+        }
+        for n in range(300)
+    ]
+    _, shown = cut(rows, 1000)
+    assert "Harbour 3" in shown[3][key].values()
