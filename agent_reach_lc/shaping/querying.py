@@ -10,7 +10,7 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.visitor import TreeInterpreter
 
 from agent_reach_lc.jsontext import shorten
-from agent_reach_lc.shaping import paths
+from agent_reach_lc.shaping import numerals, paths
 from agent_reach_lc.shaping.size import rough_length
 
 MAX_QUERY_LENGTH = 2000
@@ -21,8 +21,11 @@ _STEPS_PER_CHARACTER = 3
 _MAX_STEPS = 3_000_000
 _MAX_GROWTH = 4
 _MAX_KEYS = 40
+_KEYS_SAMPLED = 500
 _WORTH_REMEMBERING = 2000
 
+_KNOWN = "known"
+"""A node that holds the value of one that was visited, and so costs no step."""
 _BUILDERS = {"multi_select_list", "multi_select_dict"}
 _SWEEPS = {"projection", "value_projection", "filter_projection", "flatten", "function_expression"}
 _ENVELOPE_KEYS = {"data", "rows", "columns", "shared_by_these_rows", "left_out"}
@@ -47,7 +50,7 @@ _SLIPS = (
 class Selection(NamedTuple):
     value: Any
     problem: str = ""
-    """Why the value is empty or has nulls, if it is not simply so in the data."""
+    """Why the value is empty or has nulls, if it is not simply so in the data, or why it may be wrong."""
     keys: tuple[str, ...] = ()
     """The keys that do exist where the query missed."""
 
@@ -86,6 +89,8 @@ def select(data: Any, query: str) -> Selection:
         keys = _keys_of(run.missed_in[missing[0]])
         lead = "Nothing matched. " if is_empty else ""
         return Selection(value, lead + _no_such_key(missing[0], run.missed_in[missing[0]], keys), keys)
+    if run.took_text_for_numbers:
+        return Selection(value, numerals.NOTE)
     if is_empty and not run.is_lookup:
         return Selection(value, "Nothing matched.", _keys_of(run.longest_list) or _keys_of(data))
     return Selection(value)
@@ -96,6 +101,10 @@ def _explain_syntax(query: str, error: JMESPathError) -> str:
     advice = [advice for pattern, advice in _SLIPS if re.search(pattern, unquoted)]
     reason = shorten(str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":"), 120)
     return f"Not valid JMESPath. {'. '.join(advice[:2]) or reason + '. Example: items[?id == `7`].name'}"
+
+
+def _with_values(node: Any, values: list[Any]) -> Any:
+    return {**node, "children": [{"type": _KNOWN, "value": value} for value in values]}
 
 
 def _has_index(value: Any, index: int) -> bool:
@@ -134,6 +143,7 @@ class _BoundedRun(TreeInterpreter):
         self.missed_in: dict[str, Any] = {}
         self.compared_with: set[str] = set()
         self.longest_list = data if isinstance(data, list) else []
+        self.took_text_for_numbers = False
         self.is_lookup = True
         """The query only followed keys and indexes, so an empty result is really in the data."""
 
@@ -158,6 +168,8 @@ class _BoundedRun(TreeInterpreter):
 
     def visit(self, node: Any, *args: Any, **kwargs: Any) -> Any:
         kind, value = node["type"], args[0]
+        if kind == _KNOWN:
+            return node["value"]
         self._steps += 1
         if kind == "field":
             return self._field(node["value"], value)
@@ -172,6 +184,23 @@ class _BoundedRun(TreeInterpreter):
             self._weigh(kind, result)
         if kind in _SWEEPS or (kind == "index" and not _has_index(value, node["value"])):
             self.is_lookup = False
+        return result
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        left, right = (self.visit(child, value) for child in node["children"])
+        self.took_text_for_numbers |= numerals.miscompares(node["value"], left, right)
+        return super().visit_comparator(_with_values(node, [left, right]), value)
+
+    def visit_function_expression(self, node: Any, value: Any) -> Any:
+        if node["value"] not in numerals.ORDERING_FUNCTIONS:
+            return super().visit_function_expression(node, value)
+        arguments = [self.visit(child, value) for child in node["children"]]
+        # First, as it checks the arguments.
+        result = super().visit_function_expression(_with_values(node, arguments), value)
+        items, *by = arguments
+        sample = items[:: len(items) // _KEYS_SAMPLED + 1]
+        keys = [self.visit(by[0].expression, item) for item in sample] if by else sample
+        self.took_text_for_numbers |= numerals.misorders(keys)
         return result
 
     def _field(self, name: str, value: Any) -> Any:
