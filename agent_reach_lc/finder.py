@@ -23,7 +23,7 @@ from agent_reach_lc.store.interfaces import LearnedIntent
 from agent_reach_lc.tracing.spans import span
 
 if TYPE_CHECKING:
-    from agent_reach_lc.discovery.catalog import Catalog
+    from agent_reach_lc.discovery.kept_ranker import KeptRanker
 
 MAX_LEARNED_LENGTH = 500
 _FOLLOWED_WITHIN_S = 600
@@ -36,7 +36,7 @@ class Finder:
     ) -> None:
         self._services, self._embeddings, self._weights = services, embeddings, weights
         self._learns_from_calls = learns_from_calls
-        self._catalog: Catalog | None = None
+        self._ranker: KeptRanker | None = None
         self._lock = threading.Lock()
         self._offered: Recent[dict[str, tuple[str, float, float]]] = Recent()
         self.registry_changed()
@@ -46,15 +46,15 @@ class Finder:
         if self._embeddings is not None:
             self._opened().index(self._services.registry.tools)
 
-    def _opened(self) -> "Catalog":
+    def _opened(self) -> "KeptRanker":
         with self._lock:
-            if self._catalog is None:
-                from agent_reach_lc.discovery.catalog import Catalog
+            if self._ranker is None:
+                from agent_reach_lc.discovery.kept_ranker import KeptRanker
 
-                self._catalog = Catalog(
+                self._ranker = KeptRanker(
                     self._services.store, self._services.outcomes, self._embeddings, self._weights
                 )
-            return self._catalog
+            return self._ranker
 
     async def discover(
         self,
@@ -127,7 +127,7 @@ class Finder:
 
     async def note_success(self, tool_id: str, caller: Caller) -> None:
         """If this caller was lately offered the tool for an intent, the tool has now served it."""
-        if self._catalog is None or is_replaying():
+        if self._ranker is None or is_replaying():
             return
         offer = self._offered.get((caller.principal_id, caller.intent), dict).pop(tool_id, None)
         if offer and time.time() - offer[2] < _FOLLOWED_WITHIN_S:
@@ -144,15 +144,15 @@ class Finder:
             raise ValueError("The intent is empty.")
         learned = LearnedIntent(intent, tool_id, caller.principal_id, time.time(), is_taught)
         await self._services.store.knowledge.add_intent(learned)
-        if self._catalog:
-            await self._catalog.learn(intent, tool_id)
+        if self._ranker:
+            await self._ranker.learn(intent, tool_id)
 
     async def forget(self, *, principal: str | None, tool_id: str | None, intent: str | None) -> int:
         count = await self._services.store.knowledge.forget(
             principal=principal, tool_id=tool_id, intent=intent and intent.strip()
         )
-        if self._catalog:
-            await self._catalog.refresh()
+        if self._ranker:
+            await self._ranker.refresh()
         return count
 
 

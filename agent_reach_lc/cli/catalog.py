@@ -14,7 +14,7 @@ from agent_reach_lc.cli.serve import DEFAULT_PORT
 
 if TYPE_CHECKING:
     from agent_reach_lc.catalog import Change, Version
-    from agent_reach_lc.client.parts import RemoteCatalog
+    from agent_reach_lc.client.catalog import RemoteCatalog
 
 app = typer.Typer(
     help="List, compare, reload and roll back a gateway's versions. The token is $REACH_TOKEN.",

@@ -63,7 +63,7 @@ def worker(
     if store is None:
         fail("A worker takes its tasks from a store. Name it with --store redis://host:port/0.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for name in ("docket.worker", "docket.strikelist"):
+    for name in ("docket.worker", "docket.strikelist", "docket._redelivery"):
         logging.getLogger(name).addFilter(_Briefly())
     with options.open_reach(registry, store=store, secrets=secrets, approver=None) as reach:
         jobs = register_jobs(reach, model, crew or [], engine)

@@ -9,12 +9,14 @@ from typing import Any
 
 from agent_reach_lc.caller import NOBODY, Caller, PrincipalLike, WriteMode
 from agent_reach_lc.client.calling import RemoteCalling
+from agent_reach_lc.client.catalog import RemoteCatalog
 from agent_reach_lc.client.connection import Connection, as_type, context_of, segment
 from agent_reach_lc.client.deliveries import Deliveries
+from agent_reach_lc.client.leases import RemoteLeases
 from agent_reach_lc.client.listing import Listing
-from agent_reach_lc.client.parts import RemoteCatalog, RemoteLeases, RemoteTraces
 from agent_reach_lc.client.spans import SpanSender
 from agent_reach_lc.client.tasks import RemoteTasks
+from agent_reach_lc.client.traces import RemoteTraces
 from agent_reach_lc.concurrency.bridge import sync_twin
 from agent_reach_lc.concurrency.closing import Closing
 from agent_reach_lc.desk import Desk

@@ -38,7 +38,13 @@ def _make(given: Any) -> BaseLLM:
     if not isinstance(given, str | dict | None):
         raise ValueError(f"Give a model's name, a CrewAI LLM or a chat model, not {type(given).__name__}.")
     try:
-        made: Any = create_llm(crewai_name(given) if isinstance(given, str) else given)
+        made: Any = create_llm(_settings_of(given) if isinstance(given, str) else given)
     except Exception as error:  # Each provider has its own errors for a missing package or key.
         raise ValueError(f"Cannot use this model: {jsontext.shorten(str(error), 400)}") from error
     return made  # type: ignore[no-any-return]
+
+
+def _settings_of(name: str) -> Any:
+    """Unless it is told the provider, CrewAI refuses a compatible server's model that OpenAI does not have."""
+    provider, _, model = name.partition(":")
+    return {"model": model, "provider": "openai"} if provider == "openai" and model else crewai_name(name)

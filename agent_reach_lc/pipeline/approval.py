@@ -8,6 +8,7 @@ from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.errors import is_pause
 from agent_reach_lc.pipeline.services import Approver, Services
 from agent_reach_lc.protocol import ApprovalRequest, CallError, Next, ReachRequest, ReachResponse, Stage
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.entries import ToolEntry
 
 logger = logging.getLogger("agent_reach_lc")
@@ -57,5 +58,5 @@ async def ask_approver(approver: Approver, asked: ApprovalRequest) -> bool | Non
     except Exception as error:
         if is_pause(error):
             raise
-        logger.exception("The approver raised")
+        logger.error("The approver raised %s", outline_of(error))
         return None

@@ -83,15 +83,15 @@ _FOR_RESULTS = {
 
 def build_chain(tool: ToolEntry, services: Services) -> Next:
     connector = open_connector(tool, services)
-    return _chain((build(tool, services) for build in STAGES), connector.send)
+    return chain_of((build(tool, services) for build in STAGES), connector.send)
 
 
 def build_result_chain(tool: ToolEntry, services: Services, reply: Next) -> Next:
     """The stages that a result climbs when it comes by callback."""
-    return _chain((build(tool, services) for build in STAGES if build in _FOR_RESULTS), reply)
+    return chain_of((build(tool, services) for build in STAGES if build in _FOR_RESULTS), reply)
 
 
-def _chain(stages: Iterable[Stage | None], last: Next) -> Next:
+def chain_of(stages: Iterable[Stage | None], last: Next) -> Next:
     for stage in reversed(list(filter(None, stages))):
         last = _link(stage, last)
     return last

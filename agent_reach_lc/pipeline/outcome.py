@@ -1,12 +1,11 @@
 """Counts each call's outcome, and makes sure that even a fault of ours ends in a truthful response."""
 
 import logging
-import traceback
 
 from agent_reach_lc.errors import is_pause
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
-from agent_reach_lc.redaction import redactor_for
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.registry.entries import ToolEntry
 
 logger = logging.getLogger("agent_reach_lc")
@@ -21,8 +20,7 @@ def build(tool: ToolEntry, services: Services) -> Stage:
         except Exception as error:
             if is_pause(error):
                 raise
-            trace = redactor_for(request.attempt.secrets).text(traceback.format_exc())
-            logger.error("%s failed inside the pipeline:\n%s", tool.tool_id, trace)
+            logger.error("%s failed inside the pipeline: %s", tool.tool_id, outline_of(error))
             response = ReachResponse.failure("internal_error", f"The call broke with {type(error).__name__}.")
             if request.may_have_landed:
                 response.status, response.write_id = "unknown", request.write_id

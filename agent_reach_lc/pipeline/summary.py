@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 from agent_reach_lc.concurrency.threads import call_user
+from agent_reach_lc.redaction import outline_of
 
 logger = logging.getLogger("agent_reach_lc")
 
@@ -29,7 +30,7 @@ async def summarise(model: Any, text: str, *, max_tokens: int, intent: str | Non
         async with asyncio.timeout(TIMEOUT_S), asyncio.TaskGroup() as group:
             answers = [group.create_task(_ask(model, prompt)) for prompt in prompts]
     except Exception as error:
-        logger.warning("The summarizer failed (%r), so the result is cut instead.", error)
+        logger.warning("The summarizer failed, so the result is cut instead: %s", outline_of(error))
         return None
     return "\n".join(answer.result() for answer in answers), sum(map(len, pieces))
 

@@ -182,7 +182,7 @@ def _parse_yaml(text: str, builder: _Builder) -> None:
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
                 raise Unreadable(
-                    line, f"*{event.anchor} names no finished anchor. Quote a value that starts with *."
+                    line, "This alias names no finished anchor. Quote a value that starts with *."
                 )
             value, size = anchors[event.anchor]
             aliased += size
@@ -216,9 +216,7 @@ def _hint_for(line: str) -> str:
 
 def _refuse_tag(event: Any, line: int, builder: _Builder) -> None:
     if event.tag not in (None, "tag:yaml.org,2002:str") and not builder.takes_tags:
-        raise Unreadable(
-            line, f"The YAML tag {event.tag} is not supported. Quote a value that starts with !."
-        )
+        raise Unreadable(line, "YAML tags are not supported. Quote a value that starts with !.")
 
 
 def typed(text: str) -> Any:

@@ -1,7 +1,6 @@
 """The chain that a call goes down in a replay. It has no connector, so nothing can be sent."""
 
 from collections.abc import Iterator
-from functools import partial, reduce
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.pipeline import (
@@ -21,7 +20,7 @@ from agent_reach_lc.pipeline import (
     trace,
     trim,
 )
-from agent_reach_lc.pipeline.order import STAGES
+from agent_reach_lc.pipeline.order import STAGES, chain_of
 from agent_reach_lc.pipeline.records import from_record
 from agent_reach_lc.pipeline.services import Services
 from agent_reach_lc.protocol import Attempt, Next, ReachRequest, ReachResponse, Stage, Upstream
@@ -74,9 +73,7 @@ class _Replayed:
             return [build(self._tool, self._services) for build in STAGES if build in wanted]
 
         keep = replay.keeper_of(self._tool, self._services)
-        stages = filter(None, [*built(_BEFORE), self._look_up, *built(_AFTER), keep])
-        last: Next = self._next_reply
-        return reduce(lambda call, stage: partial(_run, stage, call), reversed(list(stages)), last)
+        return chain_of([*built(_BEFORE), self._look_up, *built(_AFTER), keep], self._next_reply)
 
     async def _look_up(self, request: ReachRequest, call: Next) -> ReachResponse:
         tool_id, given = self._tool.tool_id, trace.written_arguments(request, self._tool)
@@ -104,10 +101,6 @@ class _Replayed:
         request.attempt = Attempt(reply_text=text if reply.upstream_status else None, next_url=reply.next_url)
         request.may_have_landed |= reply.may_have_landed
         return _response(reply)
-
-
-async def _run(stage: Stage, call: Next, request: ReachRequest) -> ReachResponse:
-    return await stage(request, call)
 
 
 def _response(reply: Reply) -> ReachResponse:

@@ -138,6 +138,9 @@ class RunRecord(Viewable):
         """The last task's."""
         return next(reversed(self.tasks.values())).output
 
+    def __str__(self) -> str:
+        return str(self.output)
+
     @property
     def degraded(self) -> bool:
         """Whether a fallback agent answered for any task."""

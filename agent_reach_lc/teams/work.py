@@ -53,7 +53,6 @@ class Work:
             `Stopped("invalid_output", complaint)`, which leads to a repair.
         task_id: Names the task across processes and restarts. By default it is new.
         agents: In place of the registry's.
-        on_call: Given each `Call` as it ends, on the thread that made it.
         on_setback: Told when an agent gives no answer.
         takes_over: Why an agent outside this task gave it up, and the calls that it had made.
     """
@@ -68,7 +67,6 @@ class Work:
         task_id: str | None = None,
         caller: Caller = NOBODY,
         agents: Mapping[str, AgentEntry] | None = None,
-        on_call: Callable[[Call], Any] | None = None,
         on_setback: Callable[[Setback], Any] | None = None,
         takes_over: tuple[Trouble, Sequence[Step]] | None = None,
     ) -> None:
@@ -77,7 +75,7 @@ class Work:
         self._agents = reach.agents if agents is None else agents
         self._caller = caller.within(current_caller.get())
         self.task_id, self._is_named = task_id or new_id(), task_id is not None
-        self.journal, self.setbacks = Journal(on_call), list[Setback]()
+        self.journal, self.setbacks = Journal(), list[Setback]()
         self._trouble = takes_over[0] if takes_over else None
         self._earlier = takes_over[1] if takes_over else ()
         self._attempts: list[Attempt] = []

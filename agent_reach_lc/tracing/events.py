@@ -10,6 +10,7 @@ from agent_reach_lc.concurrency import bridge
 from agent_reach_lc.concurrency.threads import call_user
 from agent_reach_lc.errors import StoreError
 from agent_reach_lc.protocol import ReachRequest
+from agent_reach_lc.redaction import outline_of
 from agent_reach_lc.store.interfaces import Event, History
 from agent_reach_lc.tracing.spans import diverted
 
@@ -47,5 +48,5 @@ class Events:
 async def _tell(listener: Callable[[Event], Any], event: Event) -> None:
     try:
         await call_user(listener, event)
-    except Exception:
-        logger.exception("on_event raised")
+    except Exception as error:
+        logger.error("on_event raised %s", outline_of(error))

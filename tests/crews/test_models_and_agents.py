@@ -76,14 +76,14 @@ def test_each_agent_gets_its_own_model(scripted, monkeypatch, kind):
     monkeypatch.setenv("OPENAI_BASE_URL", named.settings["base_url"])
     monkeypatch.setenv("OPENAI_API_KEY", "scripted")
     agents = {
-        "a": agent(llm="openai:gpt-4o"),
+        "a": agent(llm="openai:llama3.1:8b"),
         "b": agent(llm="openai/gpt-4o"),
         "c": agent(llm="x"),
         "d": agent(),
     }
     source = {"agents": {**agents, "e": agent()}, "tasks": {name: task(name) for name in "abcde"}}
     crew = kind.from_yaml(source, llm=default.chat(), llms={"x": aliased.chat(), "d": by_id.chat()})
-    crew.kickoff()
+    assert str(crew.kickoff()) == "default"
     assert [one.output for one in crew.last_run.tasks.values()] == [
         "named",
         "named",

@@ -54,7 +54,7 @@ def reach():
         ({"content": text("[1, 2]"), "structuredContent": {"count": 2}}, {"count": 2, "_content": [[1, 2]]}),
         ({"content": [IMAGE]}, BINARY),
         ({"content": [IMAGE], "structuredContent": {"content": [IMAGE]}}, BINARY),
-        ({"content": text("[1]"), "structuredContent": {"content": "[1]"}}, [1]),
+        ({"content": text("[ 1.10 ]"), "structuredContent": {"content": "[ 1.10 ]"}}, "[ 1.10 ]"),
         ({"content": text("Hi"), "structuredContent": {"body": "Hi", "n": 1}}, {"body": "Hi", "n": 1}),
         ({"content": [*text("A chart."), IMAGE]}, ["A chart.", BINARY]),
         (

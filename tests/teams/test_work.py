@@ -129,7 +129,9 @@ def test_calls_from_any_thread_are_recorded(shop):
         bare.join()
         return submit(reach.invoke, "pay", {"n": 2}).result().text
 
-    outcome = Work(reach, run, on_call=heard.append).do("a", text="Go.")
+    work = Work(reach, run)
+    work.journal.on_call = heard.append
+    outcome = work.do("a", text="Go.")
     assert [call.as_dict()["arguments"] for call in outcome.writes] == [{"n": 1}, {"n": 2}]
     assert heard == outcome.calls and outcome.status == "success"
 

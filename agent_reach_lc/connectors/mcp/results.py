@@ -25,11 +25,8 @@ def response_of(result: Message, *, errors_have_no_effect: bool, hides_fields: b
         is_untouched = kind == "input_required" and (errors_have_no_effect or "requestState" not in result)
         message = f"The tool needs {wanted}, which this client cannot give."
         return ReachResponse.failure("unsupported", message, no_effect=is_untouched)
-    blocks, structured, meta = (
-        result.get("content") or [],
-        result.get("structuredContent"),
-        result.get("_meta"),
-    )
+    blocks, meta = result.get("content") or [], result.get("_meta")
+    structured: Any = result.get("structuredContent")
     if not isinstance(blocks, list) or not result.keys() & {"content", "structuredContent", "isError"}:
         raise messages.bad_reply("is not a tool's result")
     # Another registry says how the call ended, and its text only repeats its structured result.
@@ -40,7 +37,9 @@ def response_of(result: Message, *, errors_have_no_effect: bool, hides_fields: b
         said = " ".join(filter(None, map(_text_of, blocks)))
         error = CallError("rejected", _REPORTED, no_effect=no_effect)
         return ReachResponse("failed", _value_of_text(said) if said else structured, error=error)
-    if structured is None or _only_wraps(structured, blocks):
+    if _only_wraps(structured, blocks) and isinstance(structured["content"], str):
+        response = ReachResponse(data=structured["content"])  # It may be a file, which parsing would rewrite.
+    elif structured is None or _only_wraps(structured, blocks):
         values = list(map(_value_of, blocks))
         response = ReachResponse(data=values[0] if len(values) == 1 else values or None)
     else:

@@ -25,7 +25,7 @@ _GOOD = ("success", "partial")
 _BAD = ("failed", "unknown", "fallback", "stale")
 
 
-class Catalog:
+class KeptRanker:
     def __init__(self, store: Store, outcomes: Outcomes, embeddings: Any, weights: Weights | None) -> None:
         self._knowledge, self._outcomes = store.knowledge, outcomes
         self._is_slow = embeddings is not None
