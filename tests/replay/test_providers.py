@@ -42,11 +42,12 @@ def gemini(server, framework):
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
         return Reply({"candidates": [candidate], "usageMetadata": usage}, headers=CLOSING)
 
-    server.on(
-        f"/{'v1' if framework == 'crewai' else 'v1beta'}/models/gemini-2.5-flash:generateContent",
-        reply({"functionCall": {"name": "refund", "args": ARGUMENTS}}),
-        reply({"text": "Refunded."}),
-    )
+    for version in ("v1", "v1beta"):  # It depends on the framework and on the client's release.
+        server.on(
+            f"/{version}/models/gemini-2.5-flash:generateContent",
+            reply({"functionCall": {"name": "refund", "args": ARGUMENTS}}),
+            reply({"text": "Refunded."}),
+        )
     if framework == "crewai":
         address = {"http_options": {"base_url": server.url}}
         return LLM(model="gemini/gemini-2.5-flash", api_key="scripted", client_params=address)
