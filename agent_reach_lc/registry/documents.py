@@ -199,14 +199,22 @@ def _yaml_events(text: str) -> Iterator[Any]:
         yield from yaml.parse(text, _Loader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        hint = _hint_for("".join(text.split("\n")[mark.line : mark.line + 1])) if mark else ""
+        hint = _hint_for(text.split("\n")[: mark.line + 1]) if mark else ""
         raise Unreadable(mark.line + 1 if mark else None, f"Not valid YAML: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise Unreadable(line, f"Not valid YAML: {error.reason}.") from None
 
 
-def _hint_for(line: str) -> str:
+def _hint_for(lines: list[str]) -> str:
+    """`lines` end with the one where the parser stopped."""
+    line = lines[-1]
+    if line.startswith("```"):
+        return " Remove the ``` lines, which belong to Markdown."
+    # The parser stops a line after such a key.
+    for number, earlier in list(enumerate(lines, 1))[-2:]:
+        if ":\xa0" in earlier or earlier.lstrip(" ").startswith("\xa0"):
+            return f" Line {number} has a no-break space, as copied text often does. Type a plain one."
     if line.lstrip(" ").startswith("\t"):
         return " Indent with spaces, not tabs."
     if line.count("{") > 1 or line.count(": ") > 1:

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_reach_lc import RegistryError
+from agent_reach_lc import Reach, RegistryError
 from tests.support.entries import entry
 
 URL = "http://127.0.0.1:9/x"
@@ -48,3 +48,17 @@ def test_an_argument_of_the_path_is_required_unless_it_has_a_default(make):
     }
     tool = make(entry(URL + "/{id}/{view}?q={q}", parameters=parameters)).tools["t"]
     assert tool.parameters["required"] == ["id"]
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("```yaml\ntools: []\n```\n", "Remove the ``` lines"),
+        ("tools:\n  - tool_id:\xa0t\n    description: Get.\n", "Line 2 has a no-break space"),
+        ("tools:\n\t- tool_id: t\n", "not tabs"),
+    ],
+)
+def test_yaml_that_was_pasted_says_what_to_mend(tmp_path, text, hint):
+    (path := tmp_path / "reach.yaml").write_text(text, encoding="utf-8")
+    with pytest.raises(RegistryError, match=hint):
+        Reach.from_registry(path)
