@@ -15,6 +15,7 @@ _decode_sharing_gil = json.JSONDecoder(object_hook=lambda found: found).decode
 # A whole pair or an escaped backslash is matched too, so that it is passed over.
 _SURROGATE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
 
+SCALAR_TYPES = frozenset({str, int, float, bool, type(None)})
 LARGE_TEXT = 500_000
 """Work on more characters than this belongs in a worker thread."""
 

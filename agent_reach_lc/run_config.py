@@ -34,11 +34,12 @@ def in_run(caller: Caller) -> Caller:
     if (config := current_config()) is None:
         return caller
     of_config, node = caller_of(config), node_execution(config)
-    if node and node != calling_node.get() and (unit := f"node {node[0]}") not in caller.attempts:
-        of_config = replace(of_config, attempts={unit: node[1]})
-    if (not node or node != calling_node.get()) and (tried := tries.get(run_of(config))):
-        of_config = replace(of_config, attempts={**tried, **of_config.attempts})
-    return caller.within(of_config)
+    if node and node == calling_node.get():
+        return caller.within(of_config)
+    attempts = dict(tries.get(run_of(config), {}))
+    if node and (unit := f"node {node[0]}") not in caller.attempts:
+        attempts[unit] = node[1]
+    return caller.within(replace(of_config, attempts=attempts) if attempts else of_config)
 
 
 def current_config() -> Config | None:

@@ -11,7 +11,6 @@ from typing import Any
 from agent_reach_lc import jsontext
 
 _BATCH = 250
-_PLAIN = {str, int, float, bool, type(None)}
 
 
 @dataclass(slots=True)
@@ -43,10 +42,13 @@ def read_rows(names: list[str], cursor: Any, max_rows: int, max_bytes: int, *, d
 
 def _as_objects(names: list[str], rows: Sequence[Sequence[Any]]) -> tuple[list[dict[str, Any]], str]:
     """The objects, and their JSON."""
-    if not _PLAIN.issuperset(map(type, chain.from_iterable(rows))):
+    if not jsontext.SCALAR_TYPES.issuperset(map(type, chain.from_iterable(rows))):
         columns = zip(*rows, strict=True)
         rows = list(
-            zip(*(c if _PLAIN.issuperset(map(type, c)) else map(_exact, c) for c in columns), strict=True)
+            zip(
+                *(c if jsontext.SCALAR_TYPES.issuperset(map(type, c)) else map(_exact, c) for c in columns),
+                strict=True,
+            )
         )
     objects: list[dict[str, Any]] = list(map(dict, map(zip, repeat(names), rows)))
     text = jsontext.dumps(objects)
@@ -55,7 +57,7 @@ def _as_objects(names: list[str], rows: Sequence[Sequence[Any]]) -> tuple[list[d
 
 
 def _exact(value: Any) -> Any:
-    if type(value) in _PLAIN:
+    if type(value) in jsontext.SCALAR_TYPES:
         return value
     if isinstance(value, Decimal):
         return format(value, "f")

@@ -29,7 +29,9 @@ class Backlog:
                     ids = waiting.setdefault((write.principal, unit, attempt, record.fingerprint), deque())
                     ids.append(record.id if record.state == "done" else None)
                     break
-        self._waiting = waiting if len(self._waiting) > _MOST_REMEMBERED else self._waiting | waiting
+        if len(self._waiting) > _MOST_REMEMBERED:
+            self._waiting.clear()
+        self._waiting.update(waiting)
 
     def take(self, write: WriteRecord) -> str | None:
         # A resend must find the record of its own first delivery.

@@ -45,18 +45,16 @@ class Call:
 class Journal:
     """The calls of one run, in the order in which they began. Any thread may add to it.
 
-    Args:
-        on_call: Given each call as it ends, on the thread that made it.
-
     Attributes:
+        on_call: Given each call as it ends, on the thread that made it.
         is_closed: Once it is set, every write made within the run is refused.
         doubts: The warnings of work that was handed on from within the run.
         given_up: The ids of the tasks that were handed on from within the run, and failed after a write.
     """
 
-    def __init__(self, on_call: Callable[[Call], Any] | None = None) -> None:
+    def __init__(self) -> None:
         self.calls: list[Call] = []
-        self.on_call = on_call
+        self.on_call: Callable[[Call], Any] | None = None
         self.is_closed = False
         self.doubts: list[str] = []
         self.given_up: list[str] = []

@@ -9,6 +9,7 @@ from enum import Enum
 from itertools import chain, islice
 from typing import Any
 
+from agent_reach_lc.jsontext import SCALAR_TYPES
 from agent_reach_lc.shaping import paths, ranking
 from agent_reach_lc.shaping.intent import Intent
 
@@ -22,7 +23,6 @@ _MAX_SCANNED = 50_000
 _MAX_RANKED = 1000
 _MIN_ROWS_TO_FAVOUR = 12
 _LONG_LIST = 20
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Each(Enum):
@@ -49,7 +49,7 @@ class Place:
         self.key: str = parent.key if parent and isinstance(step, Each) else str(step)
         self.containers: list[Any] = []
         self.scalars = values
-        if not _SCALARS.issuperset(map(type, values)):
+        if not SCALAR_TYPES.issuperset(map(type, values)):
             self.containers = [value for value in values if isinstance(value, (dict, list)) and value]
             self.scalars = [value for value in values if not isinstance(value, (dict, list))]
         self.is_aside = False

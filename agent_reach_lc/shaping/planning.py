@@ -136,10 +136,7 @@ class _Spending:
         self._places_left -= len(place.children)
         above = self._lineage[place]
         for child in place.children.values():
-            is_field = type(child.step) is str
-            self._share[child] = (
-                len(child.values) / len(place.values) if is_field else _share(child, _first_rows(child))
-            )
+            self._share[child] = _share(child, _first_rows(child))
             self._lineage[child] = (child, *above)
             self._offer(child)
 

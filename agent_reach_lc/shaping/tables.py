@@ -16,12 +16,11 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
-from agent_reach_lc.jsontext import dumps
+from agent_reach_lc.jsontext import SCALAR_TYPES, dumps
 
 _ABSENT: Any = object()
 
 _TABLE_KEYS = frozenset({"shared_by_these_rows", "absent_mark", "columns", "rows"})
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 _TABLE_OVERHEAD = 45
 _MAX_DEPTH = 40
 # Parallel lists are easy to line up only while they are short.
@@ -105,7 +104,7 @@ def _table(rows: list[Any], row_keys: list[str] | None, depth: int) -> dict[str,
     table["columns"] = [column.name for column in varying]
     written = [
         column.cells
-        if _SCALARS.issuperset(map(type, column.cells))
+        if SCALAR_TYPES.issuperset(map(type, column.cells))
         else [mark if cell is _ABSENT else _compact(cell, depth + 1) for cell in column.cells]
         for column in varying
     ]
@@ -129,7 +128,7 @@ def _split_into_columns(
         if all_same(cells):
             shared.append(_Column(name, cells, len(key) + 3))
             continue
-        if _SCALARS.issuperset(map(type, cells)):
+        if SCALAR_TYPES.issuperset(map(type, cells)):
             varying.append(_Column(name, cells, len(key) + 3))
             continue
         objects = [cell if isinstance(cell, dict) else {} for cell in cells]

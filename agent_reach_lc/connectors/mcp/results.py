@@ -37,9 +37,10 @@ def response_of(result: Message, *, errors_have_no_effect: bool, hides_fields: b
         said = " ".join(filter(None, map(_text_of, blocks)))
         error = CallError("rejected", _REPORTED, no_effect=no_effect)
         return ReachResponse("failed", _value_of_text(said) if said else structured, error=error)
-    if _only_wraps(structured, blocks) and isinstance(structured["content"], str):
+    only_wraps = _only_wraps(structured, blocks)
+    if only_wraps and isinstance(structured["content"], str):
         response = ReachResponse(data=structured["content"])  # It may be a file, which parsing would rewrite.
-    elif structured is None or _only_wraps(structured, blocks):
+    elif structured is None or only_wraps:
         values = list(map(_value_of, blocks))
         response = ReachResponse(data=values[0] if len(values) == 1 else values or None)
     else:
