@@ -16,7 +16,8 @@ class ScriptedModel:
     """A move is an answer, a list of calls, FAIL, or a function of the request. The last one repeats."""
 
     def __init__(self, *moves):
-        self.server, self._ids = Server(), itertools.count()
+        # A client that is collected with a connection from a closed loop logs an error, in some later test.
+        self.server, self._ids = Server(keep_alive=False), itertools.count()
         self.server.on(
             "/v1/chat/completions", *[lambda seen, move=move: self._play(move, seen) for move in moves]
         )
@@ -77,12 +78,9 @@ class ScriptedModel:
             "choices": [choice],
             "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
         }
-        closing = {"Connection": "close"}  # OpenAI's pooled connections do not outlive their event loop.
         if streams:
-            return Reply(
-                f"data: {json.dumps(body)}\n\ndata: [DONE]\n\n".encode(), 200, closing, "text/event-stream"
-            )
-        return Reply(body, 200, closing)
+            return Reply(f"data: {json.dumps(body)}\n\ndata: [DONE]\n\n".encode(), type="text/event-stream")
+        return body
 
 
 def last_result(request):

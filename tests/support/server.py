@@ -58,8 +58,9 @@ def closed_port_url():
 class Server(ThreadingHTTPServer):
     request_queue_size = 512
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, keep_alive=True):
         super().__init__(("127.0.0.1", 0), Handler)
+        self.keep_alive = keep_alive
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
@@ -114,6 +115,7 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in {
             "Content-Type": reply.type,
             "Content-Length": len(content),
+            **({} if self.server.keep_alive else {"Connection": "close"}),
             **reply.headers,
         }.items():
             self.send_header(name, str(value))

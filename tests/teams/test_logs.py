@@ -26,7 +26,9 @@ def check_log(caplog):
     caplog.set_level(logging.DEBUG, "agent_reach_lc")
 
     def check():
-        assert "CaNaRy" not in caplog.text and not any(record.exc_info for record in caplog.records)
+        ours = [record for record in caplog.records if record.name.startswith("agent_reach_lc")]
+        assert "CaNaRy" not in caplog.text
+        assert not any(record.exc_info for record in ours)
         assert all(clue in caplog.text for clue in ("PermissionError", "KeyError", "in leak"))
 
     return check
