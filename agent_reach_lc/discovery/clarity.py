@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from agent_reach_lc.discovery.actions import READ
 from agent_reach_lc.discovery.documents import Document
 from agent_reach_lc.discovery.intents import Intent
-from agent_reach_lc.discovery.words import Term, actions_in, terms_of
+from agent_reach_lc.discovery.words import Term, actions_in, is_unspaced, terms_of
 
 BARRED_LEAD = 1.5
 """A match is not clear if even a barred document has this many times its odds."""
@@ -15,6 +15,8 @@ BARRED_LEAD = 1.5
 _STRONG = 1.6
 _STRONG_FOR_EACH_WORD = 0.08
 _LEAD, _LEAD_ON_KEYWORDS_ALONE = 1.5, 1.8
+# A description opens with its verb and that verb's object.
+_OPENING_WORDS, _OPENING_PAIRS = 3, 8
 _REFUSAL = re.compile(
     r"\b(?:don['’]?t|do not|never|not to)\b|不要|不用|不想|不许|请勿|(?:^|[\W先请万])别", re.IGNORECASE
 )
@@ -45,6 +47,20 @@ def shares_only_a_verb(intent: Intent, matched: Iterable[str]) -> bool:
     verbs = {term.word for term in intent.terms if actions_in([term])}
     subjects = {term.word for term in intent.terms if term.weight == 1} - verbs
     return bool(subjects) and subjects.isdisjoint(matched)
+
+
+def shares_only_details(intent: Intent, matched: Iterable[str], document: Document) -> bool:
+    """Whether no matched word says what a write does, as "a flat in New York" with "Book a show in New York"."""
+    if not document.is_write:
+        return False
+    described = terms_of(document.description)
+    words = [term.word for term in described if term.weight == 1]
+    opening = words[: _OPENING_PAIRS if words and is_unspaced(words[0]) else _OPENING_WORDS]
+    purpose = terms_of(" ".join([document.id, document.name, *document.examples, *opening]))
+    details = {term.key for term in described + terms_of(document.parameters)}
+    details -= {term.key for term in purpose}
+    telling = set(matched).intersection(term.word for term in intent.terms if term.weight == 1)
+    return bool(telling) and telling <= set(intent.words_with(details))
 
 
 def contradicts(intent: Intent, document: Document) -> bool:

@@ -18,6 +18,7 @@ from agent_reach_lc.discovery.clarity import (
     is_strong,
     lead_needed,
     shares_only_a_verb,
+    shares_only_details,
 )
 from agent_reach_lc.discovery.documents import Document
 from agent_reach_lc.discovery.history import History, PastIntent
@@ -137,11 +138,13 @@ class Ranker:
         rows = list(islice(filter(is_allowed, _descending(scores, candidates)), k))
         with self._using_index:
             words = [index.keywords.matched_words(read, row) for row in rows]
+        first, by_keywords_alone = index.documents[rows[0]], math.isnan(signals.meaning[rows[0]])
         is_clear = (
             is_strong(float(signals.relevance[rows[0]]), read)
             and _leads(rows[0], signals, is_allowed)
             and not shares_only_a_verb(read, words[0])
-            and not contradicts(read, index.documents[rows[0]])
+            and not contradicts(read, first)
+            and not (by_keywords_alone and shares_only_details(read, words[0], first))
         )
         return [
             Match(

@@ -144,6 +144,20 @@ def test_a_doubtful_request_is_not_clear(ranker, intent):
     assert not ranker.rank(intent)[0].is_clear
 
 
+@pytest.mark.parametrize(
+    ("intent", "is_clear"),
+    [
+        ("a flat near Lisbon harbour", False),
+        ("tickets for Lisbon harbour", True),
+        ("two seats at Lisbon harbour", True),
+    ],
+)
+def test_a_write_is_not_clear_on_the_details_of_its_description(ranker_of, intent, is_clear):
+    described = "Reserve theatre seats for the open-air stage at Lisbon harbour."
+    first = ranker_of([Document("tickets.book", described, is_write=True), *CROWD]).rank(intent)[0]
+    assert (first.tool_id, first.is_clear) == ("tickets.book", is_clear)
+
+
 def test_a_tool_is_not_clear_because_the_right_one_is_failing_or_barred(ranker_of):
     ranker = ranker_of(
         [Document("card.freeze", "Freeze a bank card."), Document("card.shred", "Shred a bank card.")]
