@@ -86,6 +86,7 @@ def suggest(
 
     from agent_reach_lc import jsontext
     from agent_reach_lc.shaping.fields import FieldPaths
+    from agent_reach_lc.shaping.stripping import Stripper
     from agent_reach_lc.shaping.suggest import suggest_fields
     from agent_reach_lc.shaping.tables import compact
     from agent_reach_lc.shaping.tokens import approximate_tokens
@@ -95,7 +96,7 @@ def suggest(
             fail(f"There is no tool {tool_id!r}.{did_you_mean(tool_id, reach.tools)}")
         tool = reach.tools[tool_id]
         if sample:
-            data = FieldPaths(tool.return_schema.strip_fields).strip(_read_sample(sample))
+            data = Stripper(tool.return_schema.strip_fields).strip_all(_read_sample(sample))
         else:
             response = reach.invoke(tool_id, parsed(arguments), principal=options.principal_of(principal))
             if not response.ok:

@@ -7,7 +7,8 @@ from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.checks import declared_arguments
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import Fallback
-from agent_reach_lc.shaping.fields import FieldPaths
+from agent_reach_lc.shaping.fields import parsed
+from agent_reach_lc.shaping.stripping import Stripper
 
 
 def build(tool: ToolEntry, services: Services) -> Stage | None:
@@ -16,7 +17,10 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
     plan = tool.fallback or Fallback()
     other = services.registry.tools[plan.tool] if plan.tool else None
     adapt = compile_adapter(plan.arguments) if plan.arguments else None
-    hidden = FieldPaths(tool.return_schema.strip_fields)
+    # A path that the other tool has applied would match nothing here, and so pass for a slip.
+    applied = other.return_schema.strip_fields if other else []
+    paths = [path for path in tool.return_schema.strip_fields if path not in applied]
+    hidden = Stripper(paths, tool.return_schema.keep_fields)
     # A mirror that knows nothing of the user must not get round the check that a row is theirs.
     is_unguarded = other and not (other.bind or sees_principal(other.result_validation))
     guard = (
@@ -54,7 +58,9 @@ def build(tool: ToolEntry, services: Services) -> Stage | None:
         if other and not request.may_have_landed:
             second = await call_other(request, other)
             if second.status != "failed" or request.may_have_landed:
-                second.data, second.retries = hidden.strip(second.data), second.retries + response.retries
+                reply, second.data = second.data, hidden.strip(second.data)
+                hidden.finish(second, parsed(reply))
+                second.retries += response.retries
                 second.source = "fallback"
                 second.warn(
                     "fallback", f"{tool.tool_id} was down ({cause}), so the call went to {other.tool_id}."

@@ -11,12 +11,12 @@ from agent_reach_lc.protocol import Next, ReachRequest, ReachResponse, Stage
 from agent_reach_lc.registry.entries import ToolEntry
 from agent_reach_lc.registry.policies import ReturnSchema
 from agent_reach_lc.shaping.fields import WITHHELD, FieldPaths, parsed
-from agent_reach_lc.shaping.misspellings import Misspellings
+from agent_reach_lc.shaping.misspellings import MISTYPED, Misspellings
 from agent_reach_lc.shaping.projection import item_limits, limit_items, project
 from agent_reach_lc.shaping.removed import removed_fields
+from agent_reach_lc.shaping.stripping import Stripper
 from agent_reach_lc.shaping.tokens import approximate_tokens
 
-_MISTYPED = "mistyped_field"
 _MOST_TOLD = 20
 _REASON_LENGTH = 300
 _REASON_KEYS = frozenset(
@@ -28,14 +28,15 @@ _REASON_KEYS = frozenset(
 class Trimmer:
     def __init__(self, wanted: ReturnSchema) -> None:
         self._keep = FieldPaths(wanted.keep_fields) if wanted.keep_fields else None
-        self._strip = FieldPaths(wanted.strip_fields) if wanted.strip_fields else None
+        self._strip = Stripper(wanted.strip_fields, wanted.keep_fields) if wanted.strip_fields else None
         self._schema = wanted.json_schema
-        self._misspellings = Misspellings([*(wanted.keep_fields or ()), *(wanted.strip_fields or ())])
+        self._misspellings = Misspellings(wanted.keep_fields or ())
         limits = {"*": wanted.max_items} if isinstance(wanted.max_items, int) else wanted.max_items or {}
         self._limits = {**item_limits(self._schema or {}), **limits}
         self.is_needed = bool(self._keep or self._strip or self._schema or self._limits)
 
-    def apply(self, response: ReachResponse) -> None:
+    def apply(self, response: ReachResponse, *, is_again: bool = False) -> None:
+        """`is_again` is for a result that was stripped before, where a path that matches nothing is no slip."""
         data = parsed(response.data)
         if not isinstance(data, dict | list):
             if self._strip and self._strip.strip(data) is WITHHELD:
@@ -46,8 +47,8 @@ class Trimmer:
             return
         whole = self._strip.strip(data) if self._strip else data
         for doubt in self._misspellings.found_in(data, whole):
-            response.warn(_MISTYPED, doubt)
-        data = whole
+            response.warn(MISTYPED, doubt)
+        reply, data = data, whole
         if self._schema:
             data = project(data, self._schema)
         if self._keep:
@@ -69,11 +70,13 @@ class Trimmer:
                 where = f"`{path}`" if path else "The list"
                 response.warn("items_limited", f"{where} has {length} items, and only the first are kept.")
         response.data = data
+        if self._strip and not is_again:
+            self._strip.finish(response, reply)
 
     def reason(self, data: Any, *, any_field: bool) -> str:
         """The upstream's own account of a failure, kept short."""
         data = parsed(data)
-        data = self._strip.strip(data) if self._strip else data
+        data = self._strip.strip_all(data) if self._strip else data
         if isinstance(data, dict):
             named = {
                 key: value for key, value in data.items() if key.lower().replace("_", "") in _REASON_KEYS
@@ -111,7 +114,7 @@ def build(tool: ToolEntry, services: Services) -> Stage:
             else:
                 trimmer.apply(response)
             for code, _, message in (warning.partition(": ") for warning in response.warnings):
-                if code == _MISTYPED and message not in told and len(told) < _MOST_TOLD:
+                if code == MISTYPED and message not in told and len(told) < _MOST_TOLD:
                     told.add(message)
                     await services.events.emit(code, request, message)
         return response

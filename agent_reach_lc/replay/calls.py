@@ -89,7 +89,7 @@ class _Replayed:
         """It was trimmed once, so only a narrower `return_schema` can show."""
         response, trimmer = _response(served), trim.Trimmer(self._tool.return_schema)
         if response.ok and trimmer.is_needed:
-            trimmer.apply(response)
+            trimmer.apply(response, is_again=True)
         response.warnings = [w for w in dict.fromkeys(response.warnings) if not w.startswith("deprecated:")]
         return response
 

@@ -1,13 +1,15 @@
 """Keeps and strips fields by path.
 
 A path is keys joined by dots. It runs through lists without an index, and a key may itself hold dots, so
-`a.b` matches both `{"a": {"b": 1}}` and `{"a.b": 1}`. `*` stands for any key.
+`a.b` matches both `{"a": {"b": 1}}` and `{"a.b": 1}`. `*` stands for any key. Stripping also takes a key in another
+letter case, such as `apiKey` for `api_key`, from an object that lacks the key as written.
 """
 
 import contextlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from agent_reach_lc import jsontext
@@ -15,6 +17,7 @@ from agent_reach_lc import jsontext
 WITHHELD = "The reply is not shown: it holds a field that must be removed, and cannot be read as fields."
 _NOTHING: Any = object()
 _ANY_KEY = "*"
+_WORD_JOINT = re.compile(r"(?<=[^\W_])[-_ ](?=[^\W_])")
 _QUERY_SYNTAX = re.compile(r"^\$\.?|\[(?:\*|\d*)\]")
 
 
@@ -22,6 +25,11 @@ _QUERY_SYNTAX = re.compile(r"^\$\.?|\[(?:\*|\d*)\]")
 class _Node:
     ends: list[str] = field(default_factory=list)
     children: dict[str, "_Node"] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=4096)
+def _in_any_case(key: str) -> str:
+    return _WORD_JOINT.sub("", key).casefold()
 
 
 def _tree(paths: list[tuple[str, str]], known: dict[Any, _Node]) -> _Node:
@@ -89,14 +97,25 @@ class FieldPaths:
             return _strip(fields, self._root)
         return WITHHELD if self._is_field_of(value) else value
 
+    def strip_at_any_depth(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.strip_at_any_depth(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        return {key: self.strip_at_any_depth(inner) for key, inner in _strip(value, self._root).items()}
+
     def _is_field_of(self, text: str) -> bool:
         opening = text[:10_000].lstrip()
         if opening[:1] in ("{", "[", "<"):
             names = "|".join(map(re.escape, self._names))
-            return bool(re.search(rf"""["'](?:{names})["']\s*:|<(?:\w+:)?(?:{names})[\s>]""", text))
+            return bool(
+                re.search(rf"""["'](?:{names})["']\s*:|<(?:\w+:)?(?:{names})[\s>]""", text, re.IGNORECASE)
+            )
         header, _, rows = opening.partition("\n")
-        columns = {cell.strip('\r" ') for cell in re.split(r"[,;\t|]", header)}
-        return bool(rows.strip()) and len(columns) > 1 and not columns.isdisjoint(self._names)
+        columns = {_in_any_case(cell.strip('\r" ')) for cell in re.split(r"[,;\t|]", header)}
+        return (
+            bool(rows.strip()) and len(columns) > 1 and not columns.isdisjoint(map(_in_any_case, self._names))
+        )
 
 
 def _keep(value: Any, node: _Node, found: set[str]) -> Any:
@@ -130,13 +149,20 @@ def _strip(value: Any, node: _Node) -> Any:
         return [_strip(item, node) for item in value]
     if not isinstance(value, dict):
         return value
-    rest, children = dict(value), node.children
-    if _ANY_KEY in children:
-        children = {key: children.get(key, children[_ANY_KEY]) for key in value}
-    for key, child in children.items():
-        if key in rest:
+    rest = dict(value)
+    for key, child in node.children.items():
+        for found in _keys_for(key, value):
             if child.ends:
-                del rest[key]
-            else:
-                rest[key] = _strip(rest[key], child)
+                rest.pop(found, None)
+            elif found in rest:
+                rest[found] = _strip(rest[found], child)
     return rest
+
+
+def _keys_for(key: str, value: dict[str, Any]) -> Iterable[str]:
+    if key == _ANY_KEY:
+        return value
+    if key in value:
+        return (key,)
+    wanted = _in_any_case(key)
+    return [other for other in value if _in_any_case(other) == wanted]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from string import digits
 from typing import Any
 
@@ -10,35 +11,79 @@ from agent_reach_lc.errors import nearest
 from agent_reach_lc.jsontext import shorten
 from agent_reach_lc.shaping.fields import FieldPaths
 
+MISTYPED = "mistyped_field"
 _MAX_KEYS = 200
 _MAX_BRANCHES = 30
 _NEARLY_THE_SAME = 0.8
+_SHORT_KEY, _LONG_KEY = 4, 7
 
 
 class Misspellings:
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], others: Iterable[str] = ()) -> None:
+        """What `paths` or `others` name is taken for no misspelling."""
         self._paths = {path: path.split(".") for path in paths}
-        self._named = frozenset(key for keys in self._paths.values() for key in keys)
+        self._written = frozenset([*self._paths, *others])
+        self._named = frozenset(key for path in self._written for key in path.split("."))
 
     def found_in(self, data: Any, shown: Any) -> Iterator[str]:
         """A sentence for each path that seems mistyped. It names only keys of `shown`, which is stripped."""
         branches = None
         for path, keys in self._paths.items():
-            if not (dead_end := _dead_end(data, keys)) or not (left := _dead_end(shown, keys)):
+            if not (missing := dead_end(data, keys)) or not (left := dead_end(shown, keys)):
                 continue
             key, found = left
-            if key != dead_end[0]:
+            if key != missing[0]:
                 continue
-            meant = _meant(key, tuple(found), self._named) if len(found) <= _MAX_KEYS else None
+            meant = _near_key(key, found, self._named)
             if not meant and key == keys[0]:
                 branches = _branches(found) if branches is None else branches
-                deeper = (
-                    f"{to}.{path}" for to, inner in branches if key in inner and not _dead_end(inner, keys)
-                )
-                meant = next((other for other in deeper if other not in self._paths), None)
+                meant = next((other for other in _deeper(keys, branches) if other not in self._written), None)
             # So far a list has stood for its first item. Only a suspect is worth a look at all of them.
             if meant and not FieldPaths([path]).keep(data)[1]:
-                yield f"`{path}` matches nothing, but the reply has `{shorten(meant, 100)}`."
+                yield mismatch(path, meant)
+
+    def corrected(self, keys: list[str], value: Any) -> str | None:
+        """The path with its first missing key replaced by one that is a keystroke away."""
+        missing = dead_end(value, keys)
+        if (
+            not missing
+            or not (meant := _near_key(*missing, self._named))
+            or not _is_one_slip(missing[0], meant)
+        ):
+            return None
+        return ".".join(meant if key == missing[0] else key for key in keys)
+
+
+def found_deeper(keys: list[str], value: Any) -> str | None:
+    """The nearest path that ends in these keys."""
+    top = _first(value)
+    return next(_deeper(keys, _branches(top)), None) if type(top) is dict else None
+
+
+def _deeper(keys: list[str], branches: list[tuple[str, dict[str, Any]]]) -> Iterator[str]:
+    return (".".join([to, *keys]) for to, inner in branches if keys[0] in inner and not dead_end(inner, keys))
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """A letter added, dropped or swapped. In a short key, another letter makes another word: token, taken."""
+    shortest = min(len(typed), len(meant))
+    typed, meant = typed.casefold(), meant.casefold()
+    for _ in ("front", "back"):
+        shared = sum(takewhile(bool, map(eq, typed, meant)))
+        typed, meant = typed[shared:][::-1], meant[shared:][::-1]
+    if not (typed + meant).isalpha():
+        return False
+    if len(typed) == len(meant) == 1:
+        return shortest >= _LONG_KEY
+    return shortest >= _SHORT_KEY and (len(typed + meant) == 1 or (len(typed) == 2 and typed == meant[::-1]))
+
+
+def _near_key(key: str, found: dict[str, Any], named: frozenset[str]) -> str | None:
+    return _meant(key, tuple(found), named) if len(found) <= _MAX_KEYS else None
+
+
+def mismatch(path: str, meant: str) -> str:
+    return f"`{path}` matches nothing, but the reply has `{shorten(meant, 100)}`."
 
 
 def _first(value: Any) -> Any:
@@ -47,7 +92,7 @@ def _first(value: Any) -> Any:
     return value
 
 
-def _dead_end(value: Any, keys: list[str]) -> tuple[str, dict[str, Any]] | None:
+def dead_end(value: Any, keys: list[str]) -> tuple[str, dict[str, Any]] | None:
     """The first key that is missing, and the object that lacks it."""
     for key in keys:
         if type(value := _first(value)) is not dict:

@@ -35,22 +35,86 @@ def test_fields_that_match_nothing_are_never_silent(make, server):
 
 
 def test_a_mistyped_path_is_told_to_the_owner_and_an_optional_one_is_not(make, server):
-    reply = [{"id": 1, "state": "open", "created_at": 5, "user": {"SSN": 7, "login": "u"}, "tag": 1}]
-    fields = {"keep_fields": ["id", "stat", "closed_at", "user", "tag", "tags"], "strip_fields": ["user.ssn"]}
+    reply = [{"id": 1, "state": "open", "created_at": 5, "user": {"login": "u"}, "tag": 1}]
+    fields = {"keep_fields": ["id", "stat", "closed_at", "login", "tag", "tags"]}
     response = make(entry(server.on("/", reply), return_schema=fields)).invoke("t")
     assert response.warnings == [
         "mistyped_field: `stat` matches nothing, but the reply has `state`.",
-        "mistyped_field: `user.ssn` matches nothing, but the reply has `SSN`.",
+        "mistyped_field: `login` matches nothing, but the reply has `user.login`.",
     ]
     assert response.status == "success" and json.loads(response.text) == response.data
 
 
-def test_a_path_at_the_wrong_level_raises_one_event(make, server):
-    url = server.on("/", {"total": 1, "items": [{"id": 1, "owner": {"email": "a@example.test"}}]})
-    reach = make(entry(url, return_schema={"strip_fields": ["owner.email", "token"]}))
-    assert [codes(reach.invoke("t")) for _ in range(2)] == [["mistyped_field"]] * 2
+@pytest.mark.parametrize(
+    ("path", "reply", "left"),
+    [
+        (
+            "user.ssn",
+            [{"user": {"ssn": "S3"}}, {"user": {"SSN": "S3", "n": 1}}],
+            [{"user": {}}, {"user": {"n": 1}}],
+        ),
+        ("api_key", {"apiKey": "S3", "Api-Key": "S3", "n": 1}, {"n": 1}),
+        ("a", {"a": "S3", "A": 1}, {"A": 1}),
+    ],
+)
+def test_a_stripped_key_goes_in_any_letter_case(make, server, path, reply, left):
+    response = make(entry(server.on("/", reply), return_schema={"strip_fields": [path]})).invoke("t")
+    assert (response.data, response.warnings) == (left, [])
+
+
+NEAR_MISSES = [
+    ("pasword", {"password": "S3", "n": 1}, {"n": 1}),
+    ("emial", {"email": "S3", "n": 1}, {"n": 1}),
+    ("passward", {"password": "S3", "n": 1}, {"n": 1}),
+    ("users.email", {"user": {"email": "S3", "n": 1}}, {"user": {"n": 1}}),
+    (
+        "owner.email",
+        {
+            "items": [{"n": 1}, {"owner": {"Email": "S3"}}],
+            "by": {"17": {"owner": {"email": "S3"}}},
+            "email": 2,
+        },
+        {"items": [{"n": 1}, {"owner": {}}], "by": {"17": {"owner": {}}}, "email": 2},
+    ),
+]
+
+
+@pytest.mark.parametrize(("path", "reply", "left"), NEAR_MISSES)
+def test_a_strip_path_that_nearly_matches_hides_the_field_and_says_so(make, server, path, reply, left):
+    reach = make(entry(server.on("/", reply), return_schema={"strip_fields": [path, "token"]}))
+    for response in (reach.invoke("t"), reach.invoke("t")):
+        assert (response.data, codes(response)) == (left, ["mistyped_field", "field_hidden"])
+        assert "was removed" in response.text and "S3" not in response.text and path not in response.text
     [event] = reach.events()
-    assert event.message == "`owner.email` matches nothing, but the reply has `items.owner.email`."
+    assert event.message.startswith(f"`{path}` matches nothing")
+
+
+@pytest.mark.parametrize(
+    ("path", "key"), [("_id", "id"), ("token", "taken"), ("secret", "secretary"), ("over15mph", "over45mph")]
+)
+def test_another_word_is_not_removed_on_a_guess(make, server, path, key):
+    response = make(entry(server.on("/", {key: 1}), return_schema={"strip_fields": [path]})).invoke("t")
+    assert (response.data, codes(response)) == ({key: 1}, ["mistyped_field"])
+
+
+@pytest.mark.parametrize(("path", "reply", "left"), NEAR_MISSES)
+def test_a_near_miss_is_hidden_in_an_error_and_in_a_fallback(make, server, path, reply, left):
+    hiding = {"return_schema": {"strip_fields": [path]}}
+    reach = make(
+        entry(server.on("/refuses", status(400, reply)), "refuses", **hiding),
+        entry(closed_port_url(), "down", fallback={"tool": "mirror"}, **hiding),
+        entry(server.on("/mirror", reply), "mirror"),
+    )
+    assert reach.invoke("refuses").error.message.endswith(json.dumps(left, separators=(",", ":")))
+    stood_in = reach.invoke("down")
+    assert stood_in.data == left and "was removed" in stood_in.text and "S3" not in stood_in.text
+
+
+def test_a_path_that_both_a_tool_and_its_fallback_strip_is_no_near_miss(make, server):
+    hiding = {"return_schema": {"strip_fields": ["url"]}}
+    mirror = entry(server.on("/", {"url": 1, "user": {"url": 2}}), "mirror", **hiding)
+    response = make(entry(closed_port_url(), fallback={"tool": "mirror"}, **hiding), mirror).invoke("t")
+    assert (response.data, codes(response)) == ({"user": {"url": 2}}, ["fallback"])
 
 
 @pytest.mark.parametrize(
@@ -60,6 +124,10 @@ def test_a_path_at_the_wrong_level_raises_one_event(make, server):
         ([{"id": 1, "names": 2}, {"id": 2, "name": "b"}], {"keep_fields": ["id", "name"]}),
         ({"id": 1, "address1": "a"}, {"keep_fields": ["id", "address2"]}),
         ({"a.b": 1, "c": {"a": {"b": 2}}}, {"keep_fields": ["a.b"]}),
+        ({"user": {"link": 1}, "links": 2}, {"strip_fields": ["$.link"]}),
+        ([{"user": {"url": 1}}, {"url": 2}], {"strip_fields": ["url"]}),
+        ({"by": {"link": 1}, "links": 2}, {"strip_fields": ["link"], "keep_fields": ["by.link", "links"]}),
+        ({"n": 1, "user": {"url": 1}}, {"strip_fields": ["url"], "keep_fields": ["n"]}),
     ],
 )
 def test_a_sound_path_raises_no_alarm(make, server, reply, wanted):

@@ -285,7 +285,12 @@ def test_every_kind_of_call_replays_unchanged(make, server, save):
     tools = [
         entry(server.on("/big", rows), "big", return_schema={"max_tokens": 300}),
         entry(server.on("/pages", Reply([1], headers=link), [2]), "pages", paginate={"by": "link"}),
-        entry(server.on("/cached", {"a": 1, "b": 2}), "cached", cache={"ttl_s": 60}),
+        entry(
+            server.on("/cached", {"a": 1, "b": {"c": 2}, "c": 3}),
+            "cached",
+            cache={"ttl_s": 60},
+            return_schema={"strip_fields": "c"},
+        ),
         entry(server.on("/down", status(503)), "down", fallback={"tool": "cached"}),
         entry(server.on("/no", status(404, {"error": "gone"})), "no"),
         post(server.on("/lost", DROP), "lost"),
