@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -71,3 +72,9 @@ def shorten(text: str, limit: int) -> str:
     """One line of at most `limit` characters, for a message."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
+    """How many items two texts or prompts have in common before they first differ."""
+    unlike = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unlike, min(len(one), len(other)))

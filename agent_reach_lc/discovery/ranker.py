@@ -22,7 +22,7 @@ from agent_reach_lc.discovery.clarity import (
 )
 from agent_reach_lc.discovery.documents import Document
 from agent_reach_lc.discovery.history import History, PastIntent
-from agent_reach_lc.discovery.index import Index, Signals
+from agent_reach_lc.discovery.index import Index
 from agent_reach_lc.discovery.intents import Intent
 from agent_reach_lc.discovery.keywords import Floats, KeywordIndex, Rows
 from agent_reach_lc.discovery.meaning import MeaningIndex, text_to_embed
@@ -138,13 +138,13 @@ class Ranker:
         rows = list(islice(filter(is_allowed, _descending(scores, candidates)), k))
         with self._using_index:
             words = [index.keywords.matched_words(read, row) for row in rows]
-        first, by_keywords_alone = index.documents[rows[0]], math.isnan(signals.meaning[rows[0]])
+        first, has_meaning = index.documents[rows[0]], not math.isnan(signals.meaning[rows[0]])
         is_clear = (
             is_strong(float(signals.relevance[rows[0]]), read)
-            and _leads(rows[0], signals, is_allowed)
+            and _leads(rows[0], signals.relevance, lead_needed(has_meaning=has_meaning), is_allowed)
             and not shares_only_a_verb(read, words[0])
             and not contradicts(read, first)
-            and not (by_keywords_alone and shares_only_details(read, words[0], first))
+            and (has_meaning or not shares_only_details(read, words[0], first))
         )
         return [
             Match(
@@ -231,9 +231,8 @@ def _descending(values: Floats, rows: Rows) -> Iterator[int]:
         yield from group[np.argsort(-values[group], kind="stable")].tolist()
 
 
-def _leads(first: int, signals: Signals, is_allowed: Callable[[int], bool]) -> bool:
+def _leads(first: int, odds: Floats, lead: float, is_allowed: Callable[[int], bool]) -> bool:
     """Whether a row is well ahead on its merits, and not because the right one is failing or barred."""
-    odds, lead = signals.relevance, lead_needed(has_meaning=not math.isnan(signals.meaning[first]))
     if odds.max() >= odds[first] * BARRED_LEAD:
         return False
     rivals = _descending(odds, np.flatnonzero(odds * lead > odds[first]))

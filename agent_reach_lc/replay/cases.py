@@ -194,9 +194,3 @@ def message_of(kept: dict[str, Any]) -> Message:
     """Without the ids of tool calls, which differ from run to run."""
     calls = [{"name": call["name"], "args": call["args"]} for call in kept.get("tool_calls", ())]
     return Message(role=kept.get("role", ""), content=kept.get("content", ""), tool_calls=calls)
-
-
-def shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
-    """How many items two texts or prompts have in common before they first differ."""
-    unlike = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unlike, min(len(one), len(other)))

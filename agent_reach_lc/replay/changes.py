@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from agent_reach_lc import jsontext
 from agent_reach_lc.pipeline.replay_request import SERVICE
-from agent_reach_lc.replay.cases import Case, Message, ReplayError, Step, shared_start
+from agent_reach_lc.replay.cases import Case, Message, ReplayError, Step
 from agent_reach_lc.replay.report import Change
 from agent_reach_lc.shaping.tokens import estimate_tokens
 from agent_reach_lc.tracing.tree import message_text
@@ -175,8 +175,8 @@ def _short(value: Any) -> str:
 
 def _differing(before: str, after: str) -> tuple[str, str]:
     """The two texts from just before their first difference to just after their last."""
-    same = shared_start(before, after)
-    same_end = shared_start(before[same:][::-1], after[same:][::-1])
+    same = jsontext.shared_start(before, after)
+    same_end = jsontext.shared_start(before[same:][::-1], after[same:][::-1])
 
     def part(text: str) -> str:
         first = max(same - _CONTEXT, 0)

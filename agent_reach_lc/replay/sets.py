@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from agent_reach_lc import jsontext
-from agent_reach_lc.replay.cases import Case, Message, Record, ReplayError, case_of, shared_start
+from agent_reach_lc.replay.cases import Case, Message, Record, ReplayError, case_of
 from agent_reach_lc.tracing.data import Trace
 
 FORMAT = 1
@@ -115,6 +115,6 @@ def _share_prompts(steps: Iterable[dict[str, Any]]) -> None:
     for step in steps:
         if step["kind"] == "model":
             prompt = step.get("prompt", [])
-            if shared := shared_start(last, prompt):
+            if shared := jsontext.shared_start(last, prompt):
                 step["prompt_from"], step["prompt"] = shared, prompt[shared:]
             last = prompt

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice, takewhile
-from operator import eq
+from itertools import islice
 from string import digits
 from typing import Any
 
 from agent_reach_lc.errors import nearest
-from agent_reach_lc.jsontext import shorten
+from agent_reach_lc.jsontext import shared_start, shorten
 from agent_reach_lc.shaping.fields import FieldPaths
 
 MISTYPED = "mistyped_field"
@@ -69,7 +68,7 @@ def _is_one_slip(typed: str, meant: str) -> bool:
     shortest = min(len(typed), len(meant))
     typed, meant = typed.casefold(), meant.casefold()
     for _ in ("front", "back"):
-        shared = sum(takewhile(bool, map(eq, typed, meant)))
+        shared = shared_start(typed, meant)
         typed, meant = typed[shared:][::-1], meant[shared:][::-1]
     if not (typed + meant).isalpha():
         return False

@@ -25,7 +25,7 @@ def test_writes_with_one_id_all_run_in_order(make, server, scripted, mode):
 def test_a_call_that_cannot_be_parsed_does_not_end_the_run(make, server, scripted, mode):
     broken = {"id": "c", "type": "function", "function": {"name": "t", "arguments": "{n: 1"}}
     message = {"role": "assistant", "content": "Paying it now.", "tool_calls": [broken]}
-    first = Reply({"choices": [{"index": 0, "message": message}]}, headers={"Connection": "close"})
+    first = Reply({"choices": [{"index": 0, "message": message}]})
     model = scripted(first, [("t", {"n": 1})], "Done.")
     toolkit = ReachToolkit(make(post(server.url, parameters={"n": "integer"})))
     drive(create_agent(model.chat(), middleware=[ReachMiddleware(toolkit)]), mode, {"messages": ["Go."]})

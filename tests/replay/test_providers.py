@@ -16,14 +16,13 @@ from tests.support.server import Reply
 
 ARGUMENTS = {"order": {"lines": [{"sku": "a", "sizes": [1, 2]}]}}
 SCHEMA = {"type": "object", "properties": {"order": {"type": "object"}}}
-CLOSING = {"Connection": "close"}
 
 
 def claude(server, framework):
     def reply(block, reason):
         usage = {"input_tokens": 7, "output_tokens": 3}
         body = {"id": "msg_1", "type": "message", "role": "assistant", "model": "claude", "usage": usage}
-        return Reply({**body, "content": [block], "stop_reason": reason}, headers=CLOSING)
+        return Reply({**body, "content": [block], "stop_reason": reason})
 
     server.on(
         "/v1/messages",
@@ -40,7 +39,7 @@ def gemini(server, framework):
     def reply(part):
         usage = {"promptTokenCount": 7, "candidatesTokenCount": 3, "totalTokenCount": 10}
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
-        return Reply({"candidates": [candidate], "usageMetadata": usage}, headers=CLOSING)
+        return Reply({"candidates": [candidate], "usageMetadata": usage})
 
     for version in ("v1", "v1beta"):  # It depends on the framework and on the client's release.
         server.on(
@@ -57,6 +56,7 @@ def gemini(server, framework):
 @pytest.mark.parametrize("framework", ["langchain", "crewai"])
 @pytest.mark.parametrize("provider", [claude, gemini])
 def test_other_providers_are_traced_and_replayed(make, server, other_server, tmp_path, provider, framework):
+    other_server.keep_alive = False
     model = provider(other_server, framework)
 
     def build(description="Refund an order.", **options):

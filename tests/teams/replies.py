@@ -6,7 +6,7 @@ from tests.support.server import Reply
 def _reply(message, reason):
     choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
     body = {"id": "c", "object": "chat.completion", "created": 0, "model": "gpt-4o", "choices": [choice]}
-    return Reply(body, 200, {"Connection": "close"})
+    return Reply(body)
 
 
 def cut_off(text):
